@@ -7,8 +7,8 @@ use clap::{CommandFactory, Parser, Subcommand};
 use dandori_model::api::Action;
 
 use crate::commands::{
-    access, actions, agent, backtest, cluster, daemons, forecast, get, history, jobs, logs, node, policy,
-    predict, replay, run, show, steps, storage, submit, up, wait,
+    access, actions, agent, apps, backtest, cluster, daemons, forecast, get, history, jobs, logs, node,
+    notices, policy, predict, replay, run, show, steps, storage, submit, up, usage, wait, workspace,
 };
 use crate::host::ServerFlags;
 use crate::output;
@@ -170,6 +170,14 @@ pub enum Command {
     Node(node::Command),
 
     #[command(flatten)]
+    Apps(apps::Command),
+    #[command(flatten)]
+    Workspace(workspace::Command),
+    #[command(flatten)]
+    Usage(usage::Command),
+    #[command(flatten)]
+    Notices(notices::Command),
+    #[command(flatten)]
     Policy(policy::Command),
     #[command(flatten)]
     Access(access::Command),
@@ -298,6 +306,10 @@ impl Command {
             Self::Get(command) => command.execute(),
             Self::Steps(command) => command.execute(),
             Self::Access(command) => command.execute(),
+            Self::Apps(command) => command.execute(),
+            Self::Notices(command) => command.execute(),
+            Self::Usage(command) => command.execute(),
+            Self::Workspace(command) => command.execute(),
             Self::Policy(command) => command.execute(),
             Self::Storage(command) => command.execute(),
 

@@ -3,6 +3,7 @@
 mod environment;
 mod inputs;
 mod lines;
+mod notify;
 mod placement;
 mod program;
 mod staging;
@@ -101,6 +102,8 @@ pub struct JobFlags {
     /// Fail, and do not run again, if its node is lost or evicts it
     #[arg(long, help_heading = WHEN)]
     no_requeue: bool,
+    #[command(flatten)]
+    notify: notify::NotifyFlags,
 
     /// Run in this folder [default: the current one]
     #[arg(long, value_name = "FOLDER", value_hint = ValueHint::DirPath, help_heading = SURROUNDINGS)]
@@ -208,6 +211,8 @@ impl JobFlags {
             hold: self.hold,
             begin: self.begin,
             no_requeue: self.no_requeue,
+            form: None,
+            notify: self.notify.notify()?,
         };
         if let Input::File(input) = &submission.launch.stdin
             && [&submission.launch.stdout, &submission.launch.stderr].contains(&&Output::File(input.clone()))

@@ -5,6 +5,7 @@ mod database;
 mod past;
 mod process;
 mod relay;
+mod surfer;
 
 use std::fmt::Debug;
 use std::time::{Duration, Instant};
@@ -15,6 +16,7 @@ pub use past::past_jobs;
 pub use process::{Finished, Process, is_alive, signal};
 pub use relay::{Line, Relay};
 pub use rustix::process::Signal;
+pub use surfer::{Shown, Surfer};
 
 /// Long enough for a loaded machine. Only a failing test waits this long.
 const DEADLINE: Duration = Duration::from_secs(60);

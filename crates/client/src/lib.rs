@@ -2,15 +2,21 @@
 //! whether to try again is the caller's choice.
 
 mod agent;
+mod apps;
 mod backup;
 mod files;
 mod jobs;
 mod learn;
+mod logins;
+mod notices;
+mod plan;
 mod policy;
 mod steps;
 mod tls;
 mod transport;
+mod usage;
 mod users;
+mod workspace;
 
 pub use jobs::Piece;
 pub use transport::{Client, Error, Result};

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use crate::apps::Filled;
 use crate::files::Staging;
 use crate::learn::Estimate;
 use crate::{Dependency, JobId, Moment, OsText, Output, Placement, Request, Size, Span, Wait};
@@ -217,6 +218,8 @@ pub struct JobDetail {
     #[serde(flatten)]
     pub job: Job,
     pub comment: Option<String>,
+    /// Set if it was made from an application.
+    pub form: Option<Filled>,
     pub command: Vec<OsText>,
     pub folder: OsText,
     /// Set if it runs in a scratch folder, and not in `folder`.

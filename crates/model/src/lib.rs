@@ -3,6 +3,7 @@
 
 pub mod access;
 pub mod api;
+pub mod apps;
 mod array;
 pub mod files;
 mod gpu;
@@ -10,18 +11,25 @@ mod id;
 mod job;
 pub mod learn;
 pub mod limits;
+pub mod logins;
 mod node;
+pub mod notices;
 mod pin;
 mod placement;
+pub mod plan;
 pub mod policy;
+pub mod samples;
+pub mod search;
 mod size;
 pub mod steps;
 mod submission;
 mod text;
 mod time;
+pub mod usage;
 mod wait;
 pub mod whereabouts;
 pub mod wire;
+pub mod workspace;
 
 pub use array::{ArraySpec, IndexSet};
 pub use gpu::{Devices, Gpu, Gpus};

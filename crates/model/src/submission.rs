@@ -5,7 +5,9 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use crate::apps::Filled;
 use crate::files::Staging;
+use crate::notices::Notify;
 use crate::whereabouts::Whereabouts;
 use crate::{ArraySpec, Blob, Gpus, Invalid, JobId, Moment, OsText, Placement, Size, Span, limits, refuse};
 
@@ -48,6 +50,11 @@ pub struct Submission {
     /// Fail rather than run again when the node is lost, or evicts the task.
     #[serde(default)]
     pub no_requeue: bool,
+    /// Set if it was made from an application.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub form: Option<Filled>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub notify: Option<Notify>,
 }
 
 /// What is reserved for each task on each of its nodes, and enforced.
@@ -251,6 +258,7 @@ impl Submission {
         if self.launch.stdin == Input::Forwarded && self.tasks != Tasks::One {
             refuse!("input cannot be forwarded to an array; use --stdin with a file");
         }
+        self.form.as_ref().map_or(Ok(()), Filled::check)?;
         self.request.check()?;
         self.placement.check()?;
         self.tasks.check()?;

@@ -14,15 +14,19 @@ mod learning;
 mod licenses;
 mod listen;
 mod logs;
+mod notices;
 mod revising;
+mod samples;
 mod secrets;
 mod server;
 mod shared;
 mod signals;
 pub mod storage;
 mod tls;
+mod usage;
 mod views;
 
 pub use certificate::Encryption;
+pub use notices::{MailSettings, NotifySettings};
 
 pub use server::*;

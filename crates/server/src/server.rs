@@ -10,7 +10,9 @@ use std::path::PathBuf;
 use std::thread::JoinHandle;
 
 use anyhow::{Result, ensure};
-use dandori_model::{Pin, Size, Span, limits};
+use axum::Router;
+use dandori_model::usage::Rates;
+use dandori_model::{Pin, Size, Span, limits, workspace};
 use dandori_store::{Bucket, BucketSettings, Cluster, Store};
 pub use dandori_store::{Database, PostgresUrl};
 pub use note::note_database;
@@ -18,7 +20,7 @@ use term::Term;
 use tokio::sync::watch;
 
 use crate::certificate::Certificate;
-use crate::{Encryption, listen, secrets};
+use crate::{Encryption, MailSettings, NotifySettings, listen, secrets};
 
 pub struct Config {
     /// The server's own state. The caller makes sure that no other server uses it.
@@ -38,6 +40,13 @@ pub struct Config {
     pub settings: Settings,
     /// Holds large output and staged files, in place of `files`.
     pub bucket: Option<BucketSettings>,
+    /// Holds the site's application files. It need not exist.
+    pub apps: PathBuf,
+    pub rates: Rates,
+    pub mail: Option<MailSettings>,
+    pub notify: NotifySettings,
+    /// Puts the web interface in front of the API. It is told whether the server speaks TLS.
+    pub with_pages: fn(Router, bool) -> Router,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -52,6 +61,8 @@ pub struct Settings {
     pub kill_grace: Span,
     /// Fair share forgets half of what was used in this long.
     pub share_half_life: Span,
+    /// Of each user who has none of their own.
+    pub workspace_quota: Size,
 }
 
 impl Default for Settings {
@@ -62,6 +73,7 @@ impl Default for Settings {
             output_limit: limits::DEFAULT_OUTPUT,
             kill_grace: Span::seconds(5),
             share_half_life: Span::seconds(7 * 86_400),
+            workspace_quota: workspace::DEFAULT_QUOTA,
         }
     }
 }

@@ -5,15 +5,16 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use dandori_model::Moment;
+use dandori_model::usage::Rates;
 use dandori_store::{Blobs, Cluster, Database, Lease, Reader, Streams};
 use tokio::sync::Notify;
 
-use crate::Settings;
 use crate::certificate::Certificate;
 use crate::driver::Driver;
 use crate::failure::{Failure, Result};
 use crate::learning::Learning;
 use crate::signals::Signals;
+use crate::{MailSettings, NotifySettings, Settings};
 
 pub struct Shared {
     pub driver: Driver,
@@ -35,6 +36,14 @@ pub struct Shared {
     pub relay: crate::api::steps::Relay,
     pub agents: crate::api::agent::Gate,
     pub access: crate::api::users::Access,
+    pub logins: crate::api::logins::Logins,
+    pub books: crate::usage::Books,
+    pub samples: crate::samples::Samples,
+    /// Holds the site's application files.
+    pub apps: PathBuf,
+    pub rates: Rates,
+    pub mail: Option<MailSettings>,
+    pub notify: NotifySettings,
     /// Of output and staged files. Standbys share it, unless there is a bucket.
     pub files: PathBuf,
     pub database: Database,

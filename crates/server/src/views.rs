@@ -140,6 +140,7 @@ pub fn detail(reader: &Reader, record: JobRecord, of_task: Option<TaskRecord>) -
     Ok(JobDetail {
         job,
         comment: spec.comment,
+        form: spec.form,
         command: spec.launch.program.words(),
         folder: spec.launch.folder,
         staging: spec.launch.staging,

@@ -3,6 +3,7 @@
 //! This crate knows nothing of HTTP or of scheduling.
 
 mod access;
+pub mod apps;
 mod backup;
 mod blobs;
 mod bucket;
@@ -12,16 +13,22 @@ mod error;
 mod history;
 mod jobs;
 mod line;
+pub mod logins;
 mod mark;
+pub mod notices;
 mod purge;
 mod records;
 mod repair;
 mod reserve;
+pub mod samples;
+pub mod search;
 mod specs;
 mod sql;
 mod store;
 mod streams;
 mod tasks;
+pub mod usage;
+pub mod workspace;
 
 pub use access::*;
 pub use backup::*;

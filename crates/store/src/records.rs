@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use dandori_model::apps::Filled;
 use dandori_model::learn::{Estimate, Finish, MemoryCurve, Profile, Speed};
 use dandori_model::policy::{Definition, Kind, Payer};
 use dandori_model::wire::{Course, Ended, Ending, Traits};
@@ -137,6 +138,8 @@ pub struct Spec {
     /// The line that stands for all in the job's estimate.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub largest_line: Option<Line>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub form: Option<Filled>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]

@@ -8,9 +8,10 @@ use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use anyhow::{Context, Result, anyhow, ensure};
+use dandori_model::usage::Rates;
 use dandori_model::{Size, Span};
-use dandori_server::PostgresUrl;
 use dandori_server::storage::BucketSettings;
+use dandori_server::{MailSettings, NotifySettings, PostgresUrl};
 use serde::Deserialize;
 use serde::de::{self, Deserializer, Visitor};
 use toml::Spanned;
@@ -40,6 +41,11 @@ pub struct SettingsFile {
     pub output_limit: Option<Typed<Size>>,
     pub kill_grace: Option<Typed<Span>>,
     pub share_half_life: Option<Typed<Span>>,
+    pub workspace_quota: Option<Typed<Size>>,
+    pub apps: Option<Typed<AbsolutePath>>,
+    pub rates: Rates,
+    pub mail: Option<MailSettings>,
+    pub notify: NotifySettings,
     pub s3: Option<BucketSettings>,
     pub agent: AgentSettings,
 }

@@ -81,12 +81,18 @@ impl ServerFlags {
             encryption: encryption.unwrap_or(Encryption::WhereNeeded),
             admin: super::user(),
             admin_token: None,
+            apps: file.apps.map_or_else(|| home.settings_file().with_file_name("apps"), |path| path.0.0),
+            rates: file.rates,
+            mail: file.mail,
+            notify: file.notify,
+            with_pages: dandori_web::with_pages,
             settings: Settings {
                 node_timeout: node_timeout.map_or(usual.node_timeout, |timeout| timeout.0),
                 retention: retention.map_or(usual.retention, |retention| retention.0.into()),
                 output_limit: file.output_limit.map_or(usual.output_limit, |typed| typed.0),
                 kill_grace: file.kill_grace.map_or(usual.kill_grace, |typed| typed.0),
                 share_half_life: file.share_half_life.map_or(usual.share_half_life, |typed| typed.0),
+                workspace_quota: file.workspace_quota.map_or(usual.workspace_quota, |typed| typed.0),
             },
         })
     }

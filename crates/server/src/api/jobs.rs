@@ -38,6 +38,7 @@ pub async fn submit(
     Body(submission): Body<Submission, { limits::SUBMISSION_BODY.0 }>,
 ) -> Result<Json<JobDetail>> {
     submission.check()?;
+    crate::notices::check(&shared, &caller, submission.notify.as_ref())?;
     let submitter = caller.clone();
     let description = Subject::proposed(&caller.user, &submission).describe();
     let runs = shared.learning.estimator().runs_behind(&description);
@@ -66,12 +67,14 @@ fn add(core: &mut Core, caller: &Caller, submission: Submission, profile: Option
     let submitter = Submitter { user: &caller.user, account: &caller.account, parent: caller.job };
     core.engine.admit(submitter, &submission, &ends)?;
     super::files::attach(core, caller, core.engine.next_job(), &submission.launch)?;
+    crate::notices::attach(core, caller, core.engine.next_job(), submission.notify.as_ref())?;
     let (id, indices) = core.engine.submit(core.now, submitter, &submission, &ends);
     core.engine.expect(id, profile);
     let mut spec = Spec {
         largest_line: Line::largest(&submission),
         line_sizes: submission.line_sizes,
         comment: submission.comment,
+        form: submission.form,
         input_sizes: submission.input_sizes,
         launch: submission.launch,
         indices,

@@ -1,6 +1,7 @@
 //! The HTTP API. Its OpenAPI document is made from these routes.
 
 pub mod agent;
+mod apps;
 mod auth;
 mod backup;
 mod cluster;
@@ -10,11 +11,20 @@ pub mod files;
 mod input;
 mod jobs;
 mod learn;
+pub mod logins;
+mod metrics;
+mod notices;
 mod output;
+mod plan;
 mod policy;
+mod rerun;
+mod samples;
+mod search;
 pub mod steps;
+mod usage;
 pub mod users;
 mod wait;
+mod workspace;
 
 use std::sync::Arc;
 
@@ -75,6 +85,16 @@ fn routes() -> (Router<Arc<Shared>>, utoipa::openapi::OpenApi) {
         .merge(files::routes())
         .merge(steps::routes())
         .merge(backup::routes())
+        .merge(apps::routes())
+        .merge(logins::routes())
+        .merge(metrics::routes())
+        .merge(notices::routes())
+        .merge(plan::routes())
+        .merge(rerun::routes())
+        .merge(samples::routes())
+        .merge(search::routes())
+        .merge(usage::routes())
+        .merge(workspace::routes())
         .split_for_parts();
     let bearer = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
     document.components.get_or_insert_default().add_security_scheme("token", bearer);

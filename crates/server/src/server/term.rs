@@ -15,7 +15,7 @@ use crate::engine::Rules;
 use crate::learning::{self, Learning};
 use crate::shared::Shared;
 use crate::signals::Signals;
-use crate::{api, chores, revising};
+use crate::{api, chores, notices, revising, samples, usage};
 
 pub struct Term {
     runtime: Runtime,
@@ -58,6 +58,13 @@ impl Term {
             relay: Default::default(),
             agents: Default::default(),
             access: Default::default(),
+            logins: Default::default(),
+            books: Default::default(),
+            samples: Default::default(),
+            apps: config.apps.clone(),
+            rates: config.rates.clone(),
+            mail: config.mail.clone(),
+            notify: config.notify.clone(),
             files: config.files.clone(),
             database: config.database.clone(),
             lease: lease.clone(),
@@ -70,7 +77,11 @@ impl Term {
         runtime.spawn(learning::learn(Arc::clone(&shared)));
         runtime.spawn(learning::refit(Arc::clone(&shared)));
         runtime.spawn(revising::revise(Arc::clone(&shared)));
-        runtime.spawn(entrance.serve(door::open(api::router(shared), lease), std::future::pending()));
+        runtime.spawn(usage::keep(Arc::clone(&shared)));
+        runtime.spawn(samples::keep(Arc::clone(&shared)));
+        runtime.spawn(notices::deliver(Arc::clone(&shared)));
+        let router = (config.with_pages)(api::router(shared), site.certificate.is_some());
+        runtime.spawn(entrance.serve(door::open(router, lease), std::future::pending()));
         Ok(Self { runtime, driver, engine_thread })
     }
 

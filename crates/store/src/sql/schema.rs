@@ -6,7 +6,13 @@ pub(super) const MIGRATIONS: &[&str] = &[concat!(
     include_str!("../../migrations/1/jobs.sql"),
     include_str!("../../migrations/1/setup.sql"),
     include_str!("../../migrations/1/access.sql"),
-    include_str!("../../migrations/1/files.sql")
+    include_str!("../../migrations/1/files.sql"),
+    include_str!("../../migrations/1/apps.sql"),
+    include_str!("../../migrations/1/logins.sql"),
+    include_str!("../../migrations/1/notices.sql"),
+    include_str!("../../migrations/1/samples.sql"),
+    include_str!("../../migrations/1/usage.sql"),
+    include_str!("../../migrations/1/workspace.sql"),
 )];
 
 /// The words that start a part of a table that is no column.

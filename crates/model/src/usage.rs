@@ -1,0 +1,4 @@
+//! Placeholder.
+
+#[derive(Debug, Clone, Default, PartialEq, serde::Deserialize)]
+pub struct Rates {}

@@ -1,0 +1,4 @@
+//! Placeholder.
+
+/// Of each user, unless the settings say otherwise.
+pub const DEFAULT_QUOTA: crate::Size = crate::Size::mib(20 * 1024);

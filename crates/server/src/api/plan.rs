@@ -1,0 +1,7 @@
+//! Placeholder.
+
+use super::Routes;
+
+pub fn routes() -> Routes {
+    Routes::new()
+}

@@ -1,0 +1,35 @@
+//! One module for each part of the interface.
+
+mod account;
+mod admin;
+mod apps;
+mod files;
+mod job_files;
+mod jobs;
+mod login;
+mod nodes;
+mod notices;
+mod overview;
+mod planning;
+mod policy;
+mod samples;
+mod usage;
+
+use crate::Routes;
+
+pub fn routes() -> Routes {
+    Routes::new()
+        .merge(account::routes())
+        .merge(admin::routes())
+        .merge(apps::routes())
+        .merge(files::routes())
+        .merge(job_files::routes())
+        .merge(jobs::routes())
+        .merge(login::routes())
+        .merge(nodes::routes())
+        .merge(notices::routes())
+        .merge(overview::routes())
+        .merge(planning::routes())
+        .merge(policy::routes())
+        .merge(usage::routes())
+}

@@ -1,0 +1,7 @@
+//! Placeholder.
+
+use crate::Routes;
+
+pub fn routes() -> Routes {
+    Routes::new()
+}

@@ -1,0 +1,12 @@
+//! Placeholder.
+
+use std::process::ExitCode;
+
+#[derive(clap::Subcommand)]
+pub enum Command {}
+
+impl Command {
+    pub fn execute(self) -> anyhow::Result<ExitCode> {
+        match self {}
+    }
+}
