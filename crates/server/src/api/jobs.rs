@@ -37,8 +37,13 @@ pub async fn submit(
     caller: Caller,
     Body(submission): Body<Submission, { limits::SUBMISSION_BODY.0 }>,
 ) -> Result<Json<JobDetail>> {
+    submit_for(&shared, caller, submission).await.map(Json)
+}
+
+/// All that a submit does, for routes that make the submission themselves.
+pub async fn submit_for(shared: &Arc<Shared>, caller: Caller, submission: Submission) -> Result<JobDetail> {
     submission.check()?;
-    crate::notices::check(&shared, &caller, submission.notify.as_ref())?;
+    crate::notices::check(shared, &caller, submission.notify.as_ref())?;
     let submitter = caller.clone();
     let description = Subject::proposed(&caller.user, &submission).describe();
     let runs = shared.learning.estimator().runs_behind(&description);
@@ -47,7 +52,7 @@ pub async fn submit(
     }
     let profile = shared.learning.estimator().predict(&description, now()).map(|it| it.profile);
     let id = shared.driver.change(move |core| add(core, &submitter, submission, profile)).await?;
-    detail(&shared, caller, id.into(), DEPTH_FOR_SUBMIT).await
+    detail(shared, caller, id.into(), DEPTH_FOR_SUBMIT).await
 }
 
 fn add(core: &mut Core, caller: &Caller, submission: Submission, profile: Option<Profile>) -> Result<JobId> {
@@ -146,22 +151,17 @@ fn matches(reader: &Reader, caller: &Caller, filter: &JobFilter, scan: Scan) -> 
 /// One job, or one task of an array.
 #[utoipa::path(get, path = "/v1/jobs/{id}", params(("id" = Target, Path)), responses((status = OK, body = JobDetail)))]
 pub async fn show(State(shared): App, caller: Caller, Path(target): Path<Target>) -> Result<Json<JobDetail>> {
-    detail(&shared, caller, target, DEPTH_FOR_SHOW).await
+    detail(&shared, caller, target, DEPTH_FOR_SHOW).await.map(Json)
 }
 
-async fn detail(
-    shared: &Arc<Shared>,
-    caller: Caller,
-    target: Target,
-    depth: usize,
-) -> Result<Json<JobDetail>> {
+async fn detail(shared: &Arc<Shared>, caller: Caller, target: Target, depth: usize) -> Result<JobDetail> {
     let mut detail = shared.read_now(|reader| {
         let (job, task) = views::find(reader, target)?;
         caller.may_use(&job)?;
         views::detail(reader, job, task)
     })?;
     explain(shared, std::slice::from_mut(&mut detail.job), depth).await?;
-    Ok(Json(detail))
+    Ok(detail)
 }
 
 /// Adds why each job waits, and when it should start.
