@@ -89,16 +89,22 @@ impl Cluster {
 
     /// With these settings for the server.
     pub fn start_with(settings: &str) -> Result<Self> {
+        Self::start_after(settings, |_| Ok(()))
+    }
+
+    /// `prepare` is given the server's home.
+    pub fn start_after(settings: &str, prepare: impl FnOnce(&Path) -> Result<()>) -> Result<Self> {
         // The system's temporary folder may be in memory, where a sync costs nothing.
         let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR"))?;
         let root = folder.path();
         let ask = |line| process::output(&mut dandori(root, "server", line));
 
+        prepare(&root.join("server"))?;
         let server = Daemon::server(root, "server", settings)?;
         let client = connect(root, None)?;
 
         let agent = dandori(root, "agent", &format!("agent --cpus {SLOTS} --join {}", ask("node token")?));
-        let is_up = || client.status().is_ok_and(|status| status.nodes_up == 1);
+        let is_up = || client.nodes().is_ok_and(|nodes| nodes.iter().any(|node| node.last_heard.is_some()));
         let agent = Daemon::start(agent, &root.join("agent.log"), is_up)?;
         let cluster = Self { agent, server, client, folder };
         cluster.dandori("run -- true")?;

@@ -1,10 +1,16 @@
 //! Measures the speed and memory targets through the real binary, each beside a yardstick from the same run.
 
 mod array;
+#[path = "../../tests/support/browser.rs"]
+#[expect(dead_code, reason = "the tests use the rest")]
+mod browser;
 mod cluster;
 mod curves;
 mod idle;
+mod log;
 mod mpi;
+mod pages;
+mod past;
 mod postgres;
 mod process;
 mod queue;
@@ -27,6 +33,9 @@ struct Flags {
     /// Divide the number of tasks, jobs and idle seconds by this, for a quick look
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u32).range(1..))]
     shrink: u32,
+    /// Measure nothing, and write a month of a made-up site into this new DANDORI_HOME, to look at its pages
+    #[arg(long, value_name = "HOME")]
+    site: Option<std::path::PathBuf>,
     /// Cargo passes this.
     #[arg(long, hide = true)]
     bench: bool,
@@ -44,10 +53,16 @@ enum Row {
     Failover,
     Staging,
     Mpi,
+    Pages,
+    Log,
 }
 
 fn main() -> anyhow::Result<()> {
     let flags = Flags::parse();
+    if let Some(home) = &flags.site {
+        anyhow::ensure!(!home.exists(), "{} exists; name a new folder", home.display());
+        return past::Past { tasks: 80_000, days: 30, is_array: false }.write(&home.join("server"));
+    }
     if cfg!(debug_assertions) || flags.shrink > 1 {
         println!("The targets are for an optimized build at full size, which this is not.");
     }
@@ -62,6 +77,8 @@ fn main() -> anyhow::Result<()> {
             Row::Postgres => postgres::throughput(shrunk(10_000), flags.pairs),
             Row::Failover => postgres::failover(flags.pairs),
             Row::Staging => staging::measure(shrunk(2048), flags.pairs),
+            Row::Pages => pages::measure(shrunk(1_000_000)),
+            Row::Log => log::measure(shrunk(2048)),
             Row::Mpi => mpi::measure(flags.pairs),
             Row::Curves => curves::measure(shrunk(60)),
         }?;

@@ -1,5 +1,6 @@
 //! Drives the real binary. A test makes a [`Cluster`], types command lines at it, and waits on conditions.
 
+mod browser;
 mod cluster;
 mod database;
 mod past;
@@ -10,6 +11,7 @@ mod surfer;
 use std::fmt::Debug;
 use std::time::{Duration, Instant};
 
+pub use browser::Browser;
 pub use cluster::Cluster;
 pub use database::{Database, psql};
 pub use past::past_jobs;

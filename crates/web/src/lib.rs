@@ -14,7 +14,7 @@ mod visit;
 mod words;
 
 use axum::extract::Request;
-use axum::http::StatusCode;
+use axum::http::{StatusCode, Uri};
 use axum::{Router, middleware};
 use tower::ServiceExt;
 
@@ -38,7 +38,11 @@ pub fn with_pages(api: Router, has_tls: bool) -> Router {
         .method_not_allowed_fallback(missing)
         .layer(middleware::from_fn(guard::guard))
         .with_state(Site { api: api.clone(), has_tls });
-    Router::new().fallback_service(tower::service_fn(move |request: Request| {
+    Router::new().fallback_service(tower::service_fn(move |mut request: Request| {
+        // Where Prometheus looks unless it is told otherwise.
+        if request.uri() == "/metrics" {
+            *request.uri_mut() = Uri::from_static("/v1/metrics");
+        }
         let is_api = request.uri().path().split('/').nth(1) == Some("v1");
         if is_api { api.clone() } else { pages.clone() }.oneshot(request)
     }))
