@@ -23,7 +23,7 @@ pub fn predict(flags: Predict) -> Result<()> {
     if flags.format.json {
         return output::print_json(&predicted);
     }
-    let Predicted { estimate: Some(estimate), ranges, similar, runs } = predicted else {
+    let Predicted { estimate: Some(estimate), ranges, similar, runs, .. } = predicted else {
         return say!(
             "No estimate: the history has {} of this program that count, and three are needed.",
             counted(predicted.runs, "run")

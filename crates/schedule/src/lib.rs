@@ -48,7 +48,7 @@ pub use class::{Class, ClassId, Fit, PayerId};
 pub use guess::Guess;
 pub use need::{Need, Waiting};
 pub use occupant::Slot;
-pub use outlook::{Deferred, Outlook, Question};
+pub use outlook::{Deferred, Outlook, Question, Stint, Timetable};
 pub use pace::Pace;
 pub use pass::Start;
 pub use pool::{Amount, Draw, PoolId};

@@ -59,6 +59,10 @@ pub struct Predicted {
     pub similar: Vec<JobId>,
     /// How many runs of the program are known, apart from cancelled and crashed ones.
     pub runs: u64,
+    /// Were it submitted now. Null if it is held, is far back in the queue, or hangs on a task of unknown length.
+    pub expected_start: Option<Moment>,
+    /// Why it would be refused.
+    pub refusal: Option<String>,
 }
 
 /// A node's load for twelve steps ahead, in busy cores.

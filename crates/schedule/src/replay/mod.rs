@@ -1,9 +1,10 @@
 //! Plays a log of past jobs through the scheduler again, on one pool of equal processors that starts empty.
-//! The log's own waits, and memory, play no part.
+//! The log's own waits, and memory, play no part. [`site`] replays on real nodes and licences.
 
 mod outcome;
 mod policy;
 mod pool;
+pub mod site;
 
 use dandori_model::learn::PastJob;
 

@@ -7,19 +7,24 @@ use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
 use dandori_model::learn::{
-    Forget, Forgotten, HistoryPage, HistoryQuery, Import, Imported, NodeForecast, PastJob, Predicted,
+    Forget, Forgotten, HistoryPage, HistoryQuery, Import, Imported, NodeForecast, PastJob, Predicted, Profile,
 };
-use dandori_model::{Invalid, Submission, counted, limits};
+use dandori_model::{Invalid, JobId, Submission, Target, counted, limits};
+use dandori_schedule::Outlook;
 use dandori_store::{HistoryFilter, Subject};
 use tokio::time::{Instant, sleep};
 
 use super::extract::{Body, Path, Query};
 use super::{App, Caller, long_poll_deadline};
 
-use crate::driver::now;
+use crate::driver::{Core, now};
+use crate::engine::Submitter;
 use crate::failure::{Failure, Result};
-use crate::{audit, chores};
+use crate::shared::Shared;
+use crate::{actions, audit, chores};
 
+/// How many jobs deep into the queue a start is predicted. A form asks as it is filled in.
+const DEPTH: usize = 1000;
 const PAGE_RUNS: u32 = 5000;
 /// How long a node is given to make a fresh forecast.
 const SURVEY_PATIENCE: Duration = Duration::from_secs(5);
@@ -32,33 +37,77 @@ pub async fn predict(
     caller: Caller,
     Body(submission): Body<Submission, { limits::SUBMISSION_BODY.0 }>,
 ) -> Result<Json<Predicted>> {
+    predict_for(&shared, &caller, &submission).await.map(Json)
+}
+
+/// The job's inputs need not have been uploaded.
+pub async fn predict_for(
+    shared: &Arc<Shared>,
+    caller: &Caller,
+    submission: &Submission,
+) -> Result<Predicted> {
     submission.check()?;
     if !shared.learning.caught_up_by(long_poll_deadline()).await {
         let message = "the server is still learning from its history; try again in a minute";
         return Err(Failure::new(StatusCode::SERVICE_UNAVAILABLE, message));
     }
-    let description = Subject::proposed(&caller.user, &submission).describe();
+    let description = Subject::proposed(&caller.user, submission).describe();
     let (prediction, runs) = {
         let estimator = shared.learning.estimator();
         (estimator.predict(&description, now()), estimator.runs_behind(&description))
     };
-    let Some(prediction) = prediction else { return Ok(Json(Predicted { runs, ..Predicted::default() })) };
-    let (request, profile) = (submission.request, prediction.profile);
-    let estimate = shared.driver.look(move |core| core.engine.estimate(request, profile)).await?;
+    let (asker, job, profile) =
+        (caller.clone(), submission.clone(), prediction.as_ref().map(|it| it.profile));
+    let seen = shared.driver.look(move |core| {
+        (profile.map(|it| core.engine.estimate(job.request, it)), propose(core, &asker, &job, profile))
+    });
+    let (estimate, proposal) = seen.await?;
+    let mut predicted = Predicted { estimate, runs, ..Predicted::default() };
+    match proposal? {
+        Ok(outlook) => {
+            predicted.expected_start =
+                shared.blocking(|_| Ok(outlook.answers(now()).into_values().next())).await?;
+        }
+        Err(Invalid(why)) => predicted.refusal = Some(why),
+    }
+    if let Some(prediction) = prediction {
+        predicted.similar = visible(shared, caller.clone(), &prediction.similar).await?;
+        predicted.ranges = prediction.ranges;
+    }
+    Ok(predicted)
+}
+
+/// Why the job would be refused, or else the outlook that tells its start.
+fn propose(
+    core: &Core,
+    caller: &Caller,
+    submission: &Submission,
+    profile: Option<Profile>,
+) -> Result<std::result::Result<Outlook, Invalid>> {
+    if let Some(why) = actions::priority_refusal(&core.store, caller, submission.priority)? {
+        return Ok(Err(Invalid(why.into())));
+    }
+    let ends = actions::ends(core, &submission.after)?;
+    let submitter = Submitter { user: &caller.user, account: &caller.account, parent: caller.job };
+    let outlook = |()| core.engine.propose(core.now, submitter, (submission, profile), &ends, DEPTH);
+    Ok(core.engine.admit(submitter, submission, &ends).map(outlook))
+}
+
+/// The jobs of these runs, each once. That another's job is like this command would tell what its command is.
+async fn visible(shared: &Arc<Shared>, caller: Caller, runs: &[Target]) -> Result<Vec<JobId>> {
     let mut similar = Vec::new();
-    for job in prediction.similar.iter().map(|target| target.job) {
+    for job in runs.iter().map(|target| target.job) {
         similar.extend((!similar.contains(&job)).then_some(job));
     }
-    // That another's job is like this command would tell what its command is.
-    if !caller.is_admin {
-        let own = shared.read(move |reader| {
-            let jobs = similar.into_iter().filter_map(|id| reader.job(id).transpose());
-            let jobs = jobs.collect::<dandori_store::Result<Vec<_>>>()?;
-            Ok(jobs.iter().filter(|job| job.user == caller.user).map(|job| job.id).collect())
-        });
-        similar = own.await?;
+    if caller.is_admin {
+        return Ok(similar);
     }
-    Ok(Json(Predicted { estimate: Some(estimate), ranges: prediction.ranges, similar, runs }))
+    let own = shared.read(move |reader| {
+        let jobs = similar.into_iter().filter_map(|id| reader.job(id).transpose());
+        let jobs = jobs.collect::<dandori_store::Result<Vec<_>>>()?;
+        Ok(jobs.iter().filter(|job| job.user == caller.user).map(|job| job.id).collect())
+    });
+    own.await
 }
 
 /// A node's next hour, from a fresh sample if its agent is in touch.

@@ -3,13 +3,14 @@
 use std::collections::{BTreeMap, HashSet};
 
 use dandori_model::{Moment, NodeId, Placement, Resources, Wait};
-use dandori_schedule::{ClassId, Fit, PayerId, Scheduler};
+use dandori_schedule::{ClassId, Fit, PayerId, PoolId, Scheduler};
 
 use super::Engine;
 use super::eligibility::Terms;
 use super::nodes::Node;
 use super::packing::Packing;
 use super::policy::Policy;
+use super::pools::Pool;
 
 #[derive(Default)]
 pub(super) struct Classes {
@@ -44,6 +45,43 @@ impl Classes {
 }
 
 impl Class {
+    /// Tells the scheduler of it, and of the pools that it is the first to draw on.
+    fn new(
+        id: ClassId,
+        terms: Terms,
+        payer: PayerId,
+        (policy, nodes): (&Policy, &BTreeMap<NodeId, Node>),
+        pools: &mut BTreeMap<Pool, PoolId>,
+        scheduler: &mut Scheduler,
+    ) -> Self {
+        let placement = &terms.placement;
+        let (queue, booked) = (policy.queue_of(placement), policy.reservation_of(placement));
+        let mut class = Self {
+            id,
+            payer,
+            priority: queue.map_or(0, |queue| queue.priority),
+            gate: booked.map(|it| (it.reservation.name.clone(), it.reservation.start)),
+            packing: Packing::new(queue.is_some_and(|queue| queue.pack_by_estimate), terms.nodes > 1),
+            jobs: 0,
+            unsuited: HashSet::new(),
+            groups: BTreeMap::new(),
+            terms: terms.clone(),
+        };
+        let rules = dandori_schedule::Class {
+            payer: class.payer,
+            booking: booked.map(|it| it.id),
+            is_preemptible: queue.is_some_and(|queue| queue.preemptible),
+            is_grouped: placement.same.iter().any(|key| key != Placement::SPEED),
+            wants_like_speed: placement.same.contains(Placement::SPEED),
+            draws: policy.draws(&terms, pools, scheduler),
+        };
+        scheduler.set_class(id, rules);
+        for node in nodes.values().filter(|node| node.has_called()) {
+            class.review(node, None, policy, scheduler);
+        }
+        class
+    }
+
     pub fn obstacle(&self, now: Moment) -> Option<Wait> {
         let (name, start) = self.gate.as_ref().filter(|(_, start)| *start > now)?;
         Some(Wait::Reservation { name: name.clone(), start: *start })
@@ -86,32 +124,16 @@ impl Engine {
     }
 
     fn build_class(&mut self, id: ClassId, terms: Terms, jobs: u64) {
-        let placement = &terms.placement;
-        let (queue, booked) = (self.policy.queue_of(placement), self.policy.reservation_of(placement));
-        let mut class = Class {
-            id,
-            payer: self.shares.id_of(&terms),
-            priority: queue.map_or(0, |queue| queue.priority),
-            gate: booked.map(|it| (it.reservation.name.clone(), it.reservation.start)),
-            packing: Packing::new(queue.is_some_and(|queue| queue.pack_by_estimate), terms.nodes > 1),
-            jobs,
-            unsuited: HashSet::new(),
-            groups: BTreeMap::new(),
-            terms: terms.clone(),
-        };
-        let rules = dandori_schedule::Class {
-            payer: class.payer,
-            booking: booked.map(|it| it.id),
-            is_preemptible: queue.is_some_and(|queue| queue.preemptible),
-            is_grouped: placement.same.iter().any(|key| key != Placement::SPEED),
-            wants_like_speed: placement.same.contains(Placement::SPEED),
-            draws: self.draws(&terms),
-        };
-        self.scheduler.set_class(id, rules);
-        for node in self.nodes.values().filter(|node| node.has_called()) {
-            class.review(node, None, &self.policy, &mut self.scheduler);
-        }
-        self.classes.all.insert(id, class);
+        let payer = self.shares.id_of(&terms);
+        let class =
+            Class::new(id, terms, payer, (&self.policy, &self.nodes), &mut self.pools, &mut self.scheduler);
+        self.classes.all.insert(id, Class { jobs, ..class });
+    }
+
+    /// A class that only this copy of the scheduler is told of.
+    pub(super) fn trial_class(&self, terms: Terms, copy: &mut Scheduler) -> Class {
+        let (id, payer) = (ClassId(self.classes.last + 1), self.shares.trial_id(&terms));
+        Class::new(id, terms, payer, (&self.policy, &self.nodes), &mut self.pools.clone(), copy)
     }
 
     /// Call it when a definition has changed.

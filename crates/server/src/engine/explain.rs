@@ -1,5 +1,8 @@
 //! What only the engine knows of a job: why it waits, and when it will start.
 
+mod proposal;
+mod sketch;
+
 use std::collections::BTreeSet;
 
 use dandori_model::wire::Course;

@@ -10,7 +10,7 @@ use super::{Engine, TICKS_IN_TIMEOUT};
 const NOTABLE_SKEW_SECONDS: f64 = 60.0;
 
 impl Node {
-    fn condition(&self) -> (NodeState, Option<String>) {
+    pub(super) fn condition(&self) -> (NodeState, Option<String>) {
         let offline = |reason: &str| (NodeState::Offline, Some(reason.into()));
         let trouble = self.trouble.as_ref().or(self.standing.set_aside.as_ref().map(|(reason, _)| reason));
         if self.silent_ticks > TICKS_IN_TIMEOUT {

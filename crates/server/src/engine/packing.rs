@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use dandori_model::learn::Estimate;
 use dandori_model::wire::Course;
-use dandori_model::{Resources, Size, Span};
+use dandori_model::{Request, Resources, Size, Span};
 use dandori_schedule::{ClassId, Guess, Need};
 use dandori_store::{JobRecord, Run};
 
@@ -59,6 +60,32 @@ impl Packing {
         }
         std::mem::replace(&mut self.ceilings, ceilings) != self.ceilings
     }
+
+    /// Fills in what was not `stated`.
+    pub fn pack(
+        &self,
+        stated: Need,
+        request: Request,
+        estimate: Estimate,
+        least_memory: Option<Size>,
+        may_requeue: bool,
+    ) -> Need {
+        let crowds = request.cpus.is_none()
+            && !request.is_parallel()
+            && estimate.seconds.is_some_and(|it| it >= LONG_ENOUGH_TO_CROWD);
+        let busy =
+            estimate.cpus.filter(|_| crowds).map_or(0, |cores| (cores + 1.0 - SPARE_PART_OF_A_CORE) as u32);
+        let memory = match (request.memory, estimate.memory.max(least_memory)) {
+            (Some(limit), Some(guess)) if self.by_estimate && may_requeue => Some(guess.min(limit)),
+            (limit, guess) => limit.or(guess),
+        };
+        let cut_to = |ceiling: &Resources| (memory.map(|it| it.min(ceiling.memory)), busy.min(ceiling.cpus));
+        let cuts = self.ceilings.iter().filter(|&&ceiling| stated.suits(ceiling)).map(cut_to);
+        match if self.is_wide { cuts.min() } else { cuts.max() } {
+            Some((memory, cpus)) => Need { memory, cpus: cpus.max(stated.cpus), ..stated },
+            None => stated,
+        }
+    }
 }
 
 impl Classes {
@@ -80,21 +107,7 @@ impl Classes {
         let (request, stated) = (record.request, stated_need(class, record));
         let Some(packing) = self.get(class).map(|class| &class.packing) else { return stated };
         let estimate = record.expectation.as_ref().map(|it| it.profile.estimate).unwrap_or_default();
-        let crowds = request.cpus.is_none()
-            && !request.is_parallel()
-            && estimate.seconds.is_some_and(|it| it >= LONG_ENOUGH_TO_CROWD);
-        let busy =
-            estimate.cpus.filter(|_| crowds).map_or(0, |cores| (cores + 1.0 - SPARE_PART_OF_A_CORE) as u32);
-        let memory = match (request.memory, estimate.memory.max(least_memory)) {
-            (Some(limit), Some(guess)) if packing.by_estimate && !record.no_requeue => Some(guess.min(limit)),
-            (limit, guess) => limit.or(guess),
-        };
-        let cut_to = |ceiling: &Resources| (memory.map(|it| it.min(ceiling.memory)), busy.min(ceiling.cpus));
-        let cuts = packing.ceilings.iter().filter(|&&ceiling| stated.suits(ceiling)).map(cut_to);
-        match if packing.is_wide { cuts.min() } else { cuts.max() } {
-            Some((memory, cpus)) => Need { memory, cpus: cpus.max(stated.cpus), ..stated },
-            None => stated,
-        }
+        packing.pack(stated, request, estimate, least_memory, !record.no_requeue)
     }
 }
 

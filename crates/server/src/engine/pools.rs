@@ -1,7 +1,9 @@
 //! What is counted over the whole cluster: seats of licences, and the limits of queues and projects.
 
+use std::collections::BTreeMap;
+
 use dandori_model::{Gpus, Wait, counted};
-use dandori_schedule::{Amount, Draw, PoolId};
+use dandori_schedule::{Amount, Draw, PoolId, Scheduler};
 
 use super::Engine;
 use super::eligibility::Terms;
@@ -35,11 +37,14 @@ impl Policy {
         };
         Some(size.into())
     }
-}
 
-impl Engine {
     /// What each task of a class takes from the pools that have a limit.
-    pub(super) fn draws(&mut self, terms: &Terms) -> Vec<Draw> {
+    pub(super) fn draws(
+        &self,
+        terms: &Terms,
+        pools: &mut BTreeMap<Pool, PoolId>,
+        scheduler: &mut Scheduler,
+    ) -> Vec<Draw> {
         let placement = &terms.placement;
         let (queue, user) = (|| queue_name(placement).to_owned(), || terms.user.clone());
         let mut wanted = vec![
@@ -59,14 +64,16 @@ impl Engine {
                 .map(|(name, &seats)| (Pool::License(name.clone()), Amount::Fixed(seats))),
         );
         let draw = |(pool, amount)| {
-            let (size, next) = (self.policy.size_of(&pool)?, PoolId(self.pools.len() as u32));
-            let pool = *self.pools.entry(pool).or_insert(next);
-            self.scheduler.set_pool(pool, Some(size));
+            let (size, next) = (self.size_of(&pool)?, PoolId(pools.len() as u32));
+            let pool = *pools.entry(pool).or_insert(next);
+            scheduler.set_pool(pool, Some(size));
             Some(Draw { pool, amount })
         };
         wanted.into_iter().filter_map(draw).collect()
     }
+}
 
+impl Engine {
     pub(super) fn size_pools(&mut self) {
         for (pool, &id) in &self.pools {
             self.scheduler.set_pool(id, self.policy.size_of(pool));

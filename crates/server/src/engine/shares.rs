@@ -58,9 +58,12 @@ impl Account {
 
 impl Shares {
     pub fn id_of(&mut self, terms: &Terms) -> PayerId {
-        let payer =
-            terms.placement.project.clone().map_or_else(|| Payer::User(terms.user.clone()), Payer::Project);
-        self.open(payer, Charge { cpu_seconds: 0.0, at: Moment::default() })
+        self.open(payer_of(terms), Charge { cpu_seconds: 0.0, at: Moment::default() })
+    }
+
+    /// As [`Self::id_of`], but it opens no account.
+    pub fn trial_id(&self, terms: &Terms) -> PayerId {
+        self.ids.get(&payer_of(terms)).copied().unwrap_or(PayerId(self.accounts.len() as u32))
     }
 
     pub fn open(&mut self, payer: Payer, charge: Charge) -> PayerId {
@@ -125,4 +128,8 @@ fn share_of(policy: &super::policy::Policy, payer: &Payer) -> u32 {
         Payer::Project(name) => policy.projects.get(name).map_or(1, |project| project.share),
         Payer::User(_) => 1,
     }
+}
+
+fn payer_of(terms: &Terms) -> Payer {
+    terms.placement.project.clone().map_or_else(|| Payer::User(terms.user.clone()), Payer::Project)
 }
