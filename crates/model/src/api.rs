@@ -45,8 +45,17 @@ pub struct JobQuery {
     pub all: bool,
     /// Other users' jobs too.
     pub everyone: bool,
+    /// This user's jobs, and not the caller's.
+    pub user: Option<String>,
     pub name: Option<String>,
+    /// Part of the name, in any case.
+    pub search: Option<String>,
     pub state: Option<State>,
+    pub queue: Option<String>,
+    pub project: Option<String>,
+    /// How many jobs to look at for one page: at most, and by default, 100000. When they are used up, the page is
+    /// short or empty and still has a `next`.
+    pub look_at: Option<u32>,
     /// Highest id first.
     pub newest_first: bool,
     /// The `next` of the page before.
@@ -194,6 +203,8 @@ pub struct Progress {
 
 /// The header of a piece of output that holds the cursor of the next piece. The last piece has none.
 pub const NEXT_HEADER: &str = "dandori-next";
+/// The header that holds how many bytes `tail` has passed over, if any.
+pub const SKIPPED_HEADER: &str = "dandori-skipped";
 
 /// Output is read in pieces. That of an array is its tasks' output in the order of their indices.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, IntoParams)]
@@ -210,6 +221,9 @@ pub struct LogQuery {
     pub from_first: bool,
     /// The `dandori-next` header of the piece before.
     pub cursor: Option<LogCursor>,
+    /// Begin at most this many bytes before the present end of the attempt, even if the cursor is further back. The
+    /// `dandori-skipped` header tells how many were passed over. Not for a whole array.
+    pub tail: Option<u64>,
 }
 
 /// A place in a job's output. It stays good across restarts of the server.

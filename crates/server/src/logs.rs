@@ -18,6 +18,8 @@ const LONGEST: Duration = Duration::from_secs(5);
 pub struct Piece {
     pub bytes: Vec<u8>,
     pub next: Option<LogCursor>,
+    /// The bytes that were passed over to reach the tail.
+    pub skipped: u64,
     /// There is no more for now.
     pub has_caught_up: bool,
     /// Tasks that were running and had no file. If one has just ended, its file was packed into the database.
@@ -51,7 +53,12 @@ impl LogReader<'_> {
                 _ => task.attempts.max(1),
             });
             let start = LogCursor { task: task.index, attempt: first, offset: 0 };
-            let cursor = query.cursor.filter(|cursor| cursor.task == task.index).unwrap_or(start);
+            let mut cursor = query.cursor.filter(|cursor| cursor.task == task.index).unwrap_or(start);
+            if let Some(tail) = query.tail {
+                let ahead = self.length(task, cursor.attempt)?.saturating_sub(cursor.offset);
+                piece.skipped = ahead.saturating_sub(tail);
+                cursor.offset += piece.skipped;
+            }
             let is_enough = position == TASKS || (position > 0 && Instant::now() > deadline);
             piece.next = if is_enough { Some(cursor) } else { self.read_task(task, cursor, &mut piece)? };
             if piece.next.is_some() {
@@ -59,6 +66,21 @@ impl LogReader<'_> {
             }
         }
         Ok(piece)
+    }
+
+    /// Of the stream of one attempt, so far.
+    fn length(&self, task: &TaskRecord, attempt: u32) -> Result<u64> {
+        let stream = self.query.stream.unwrap_or(Stream::Stdout);
+        let (run, kept) = match (self.reader.attempt(task.job, task.index, attempt)?, task.phase) {
+            (Some(record), _) => (record.run, record.kept(stream)),
+            (None, Phase::Placed(run)) if attempt == task.attempts => (run.id, Kept::InFile),
+            _ => return Ok(0),
+        };
+        Ok(match kept {
+            Kept::Nothing => 0,
+            Kept::InFile => self.streams.output(task.job, run, stream).length()?,
+            Kept::InDatabase => self.reader.small_output(task.job, run, stream)?.len() as u64,
+        })
     }
 
     /// Returns where to go on within this task, unless it is done with.

@@ -29,14 +29,18 @@ impl Scan {
     pub const ALL: Self = Self { from: None, newest_first: false, limit: u32::MAX };
 }
 
-struct Query<'a> {
-    text: String,
-    values: Vec<Value<'a>>,
+pub(crate) struct Query<'a> {
+    pub text: String,
+    pub values: Vec<Value<'a>>,
 }
 
 impl<'a> Query<'a> {
+    pub fn of_all(columns: &str) -> Self {
+        Self { text: format!("SELECT {columns} FROM jobs WHERE TRUE"), values: Vec::new() }
+    }
+
     fn new(columns: &str, filter: &'a JobFilter) -> Self {
-        let mut query = Self { text: format!("SELECT {columns} FROM jobs WHERE TRUE"), values: Vec::new() };
+        let mut query = Self::of_all(columns);
         query.add("AND parent =", filter.parent);
         // A job's children are its user's, and naming the user too would lead to the wrong index.
         query.add("AND owner =", filter.user.as_deref().filter(|_| filter.parent.is_none()));
@@ -53,14 +57,14 @@ impl<'a> Query<'a> {
         query
     }
 
-    fn add(&mut self, words: &str, value: Option<impl Into<Value<'a>>>) {
+    pub fn add(&mut self, words: &str, value: Option<impl Into<Value<'a>>>) {
         if let Some(value) = value {
             self.values.push(value.into());
             self.text += &format!(" {words} ${}", self.values.len());
         }
     }
 
-    fn scan(mut self, scan: Scan) -> Self {
+    pub fn scan(mut self, scan: Scan) -> Self {
         let (bound, order) = if scan.newest_first { ("AND id <=", "DESC") } else { ("AND id >=", "ASC") };
         self.add(bound, scan.from);
         self.add(&format!("ORDER BY id {order} LIMIT"), Some(scan.limit));
@@ -115,7 +119,8 @@ pub(crate) fn put(sql: &Sql, job: &JobRecord) -> Result<()> {
 pub(crate) fn put_all<'a>(sql: &Sql, jobs: impl IntoIterator<Item = &'a JobRecord>) -> Result<()> {
     let mut rows = sql.insert(
         "jobs",
-        "ON CONFLICT (id) DO UPDATE SET name = excluded.name, state = excluded.state, ended = excluded.ended,
+        "ON CONFLICT (id) DO UPDATE SET name = excluded.name, is_named = excluded.is_named,
+            state = excluded.state, ended = excluded.ended,
             queued = excluded.queued, held = excluded.held, running = excluded.running,
             suspended = excluded.suspended, succeeded = excluded.succeeded, failed = excluded.failed,
             cancelled = excluded.cancelled, record = excluded.record",
@@ -125,7 +130,8 @@ pub(crate) fn put_all<'a>(sql: &Sql, jobs: impl IntoIterator<Item = &'a JobRecor
         let record = sql.json(job)?;
         #[rustfmt::skip]
         rows.add(values![
-            job.id, &*job.user, job.parent, &*job.name, job.state.as_str(), job.ended,
+            job.id, &*job.user, job.parent, &*job.name, u32::from(job.is_named),
+            job.placement.queue.as_deref(), job.placement.project.as_deref(), job.state.as_str(), job.ended,
             queued, held, running, suspended, succeeded, failed, cancelled, &*record,
         ])?;
     }

@@ -73,6 +73,12 @@ impl Reader {
         Ok(tasks)
     }
 
+    /// All lines of `--each-line`, with a line feed between them.
+    pub fn all_lines(&self, job: JobId) -> Result<Vec<u8>> {
+        let query = "SELECT digest, bytes FROM lines WHERE job = $1 ORDER BY first";
+        Ok(self.sql.all(query, values![job], |row| row.checked_bytes().map(Vec::from))?.join(&b'\n'))
+    }
+
     /// The attempts that have ended, oldest first.
     pub fn attempts(&self, job: JobId, task: u32) -> Result<Vec<AttemptRecord>> {
         let query = "SELECT * FROM attempts WHERE job = $1 AND task = $2 ORDER BY number";

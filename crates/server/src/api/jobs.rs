@@ -9,8 +9,10 @@ use dandori_model::api::{
     Action, ActionReport, ActionRequest, JobPage, JobQuery, Selection, TaskPage, TaskQuery,
 };
 use dandori_model::learn::Profile;
+use dandori_model::search::LOOK_AT;
 use dandori_model::{Invalid, Job, JobDetail, JobId, Submission, Target, Tasks, limits};
-use dandori_store::{JobFilter, JobRecord, Line, Reader, Scan, Spec, Subject};
+use dandori_store::search::{Found, Name, Search};
+use dandori_store::{JobRecord, Line, Scan, Spec, Subject};
 
 use super::extract::{Body, Path, Query};
 use super::{App, Caller};
@@ -100,17 +102,11 @@ pub async fn list(
     Query(query): Query<JobQuery>,
 ) -> Result<Json<JobPage>> {
     let limit = page_size(query.limit);
-    let filter = JobFilter {
-        user: (!query.everyone).then(|| caller.user.clone()),
-        name: query.name,
-        states: Vec::from_iter(query.state),
-        only_unfinished: !query.all && query.state.is_none(),
-        ..JobFilter::default()
-    };
-    let scan = Scan { from: query.from, newest_first: query.newest_first, limit: limit + 1 };
+    let scan = Scan { from: query.from, newest_first: query.newest_first, limit };
+    let look_at = query.look_at.unwrap_or(LOOK_AT).clamp(1, LOOK_AT);
+    let search = search_for(&caller, query)?;
     let page = shared.read(move |reader| {
-        let mut records = matches(reader, &caller, &filter, scan)?;
-        let next = (records.len() > limit as usize).then(|| records.pop()).flatten().map(|record| record.id);
+        let Found { jobs: records, next } = reader.search(&search, scan, look_at)?;
         let view = |record| {
             let (is_open, shows_name) = (caller.sees_all_of(&record), shows_name(&caller, &record));
             let mut job = views::job(reader, record)?;
@@ -131,21 +127,24 @@ fn shows_name(caller: &Caller, job: &JobRecord) -> bool {
     job.is_named || caller.sees_all_of(job)
 }
 
-/// A name that is not shown cannot be searched for either.
-fn matches(reader: &Reader, caller: &Caller, filter: &JobFilter, scan: Scan) -> Result<Vec<JobRecord>> {
-    if filter.name.is_none() || filter.user.is_some() {
-        return Ok(reader.jobs(filter, scan)?);
-    }
-    let (mut found, mut from) = (Vec::new(), scan.from);
-    loop {
-        let mut some = reader.jobs(filter, Scan { from, limit: limits::PAGE_ROWS + 1, ..scan })?;
-        from = (some.len() > limits::PAGE_ROWS as usize).then(|| some.pop()).flatten().map(|job| job.id);
-        found.extend(some.into_iter().filter(|job| shows_name(caller, job)));
-        if from.is_none() || found.len() >= scan.limit as usize {
-            found.truncate(scan.limit as usize);
-            return Ok(found);
+fn search_for(caller: &Caller, query: JobQuery) -> std::result::Result<Search, Invalid> {
+    let name = match (query.name, query.search) {
+        (Some(_), Some(_)) => return Err(Invalid("give `name` or `search`, and not both".into())),
+        (_, Some(part)) if part.len() > limits::NAME_BYTES => {
+            return Err(Invalid(format!("no name is over {} bytes; search for less", limits::NAME_BYTES)));
         }
-    }
+        (whole, part) => whole.map(Name::Whole).or(part.map(|part| Name::Part(part.to_lowercase()))),
+    };
+    Ok(Search {
+        user: query.user.or_else(|| (!query.everyone).then(|| caller.user.clone())),
+        name,
+        state: query.state,
+        only_unfinished: !query.all && query.state.is_none(),
+        queue: query.queue,
+        project: query.project,
+        // A name that is not shown cannot be searched for either.
+        stranger: (!caller.is_admin).then(|| caller.user.clone()),
+    })
 }
 
 /// One job, or one task of an array.
@@ -219,7 +218,11 @@ pub async fn tasks(
     let page = shared.read(move |reader| {
         let (job, _) = views::find(reader, id.into())?;
         caller.may_use(&job)?;
-        let mut records = reader.tasks(&job, query.state, query.from, limit + 1)?;
+        // Successes have no index, so the search for them ends with the last that there is.
+        let most =
+            if query.state == Some(dandori_model::State::Succeeded) { job.tasks.succeeded } else { u64::MAX };
+        let mut records =
+            reader.tasks(&job, query.state, query.from, most.min(u64::from(limit) + 1) as u32)?;
         let next = (records.len() > limit as usize).then(|| records.pop()).flatten().map(|task| task.index);
         Ok(TaskPage {
             tasks: records.iter().map(|task| views::task(reader, &job, task)).collect::<Result<_>>()?,

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
-use axum::response::Response;
-use dandori_model::api::{LogQuery, PieceQuery, Stored};
-use dandori_model::{JobId, NodeId, RunId, Stream, Target, counted, limits};
+use axum::response::{IntoResponse, Response};
+use dandori_model::api::{LogQuery, PieceQuery, SKIPPED_HEADER, Stored};
+use dandori_model::{Invalid, JobId, NodeId, RunId, Stream, Target, counted, limits};
 
 use super::auth::NodeCaller;
 use super::extract::{Chunk, Path, Query};
@@ -19,7 +19,7 @@ use crate::views;
 
 /// Up to 1 MiB of a job's output. If there is more, the `dandori-next` header holds the cursor to ask with.
 #[utoipa::path(get, path = "/v1/jobs/{id}/logs", params(("id" = Target, Path), LogQuery), responses(
-    (status = OK, body = [u8], content_type = "application/octet-stream", headers(("dandori-next" = String))),
+    (status = OK, body = [u8], content_type = "application/octet-stream", headers(("dandori-next" = String), ("dandori-skipped" = u64))),
 ))]
 pub async fn logs(
     State(shared): App,
@@ -28,13 +28,15 @@ pub async fn logs(
     Query(query): Query<LogQuery>,
 ) -> Result<Response> {
     let (deadline, mut listener) = (long_poll_deadline(), shared.signals.listen(target.job));
-    let mut asked = (caller, query);
+    let (mut asked, mut skipped) = ((caller, query), 0);
     loop {
         let found;
         (found, asked) =
             shared.blocking(move |shared| Ok((read(shared, &asked.0, target, &asked.1)?, asked))).await?;
+        skipped += found.skipped;
         if !(found.has_caught_up && found.bytes.is_empty() && listener.news(deadline).await) {
-            return Ok(piece(found.bytes, found.next));
+            let skipped = (skipped > 0).then(|| [(SKIPPED_HEADER, skipped.to_string())]);
+            return Ok((skipped, piece(found.bytes, found.next)).into_response());
         }
         asked.1.cursor = found.next;
     }
@@ -45,6 +47,9 @@ fn read(shared: &Shared, caller: &Caller, target: Target, query: &LogQuery) -> R
         let (job, piece) = shared.read_now(|reader| {
             let (job, task) = views::find(reader, target)?;
             caller.may_use(&job)?;
+            if query.tail.is_some() && job.is_array && task.is_none() {
+                return Err(Invalid(format!("`tail` is for one task; name one, as in {target}_INDEX")).into());
+            }
             let attempts = task.map_or(job.attempts, |task| task.attempts);
             if let Some(number) =
                 query.attempt.filter(|&number| number == 0 || (number > attempts && !query.follow))

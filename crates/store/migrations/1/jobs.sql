@@ -24,6 +24,10 @@ CREATE TABLE jobs (
     owner TEXT NOT NULL,
     parent BIGINT,
     name TEXT NOT NULL,
+    -- 1 if the name was chosen, so that other users may see it.
+    is_named BIGINT NOT NULL,
+    queue TEXT,
+    project TEXT,
     state TEXT NOT NULL,
     ended BIGINT,
     queued BIGINT NOT NULL,
@@ -39,6 +43,11 @@ CREATE INDEX jobs_by_owner ON jobs (owner, id);
 CREATE INDEX jobs_unfinished ON jobs (owner, id) WHERE ended IS NULL;
 CREATE INDEX jobs_by_end ON jobs (ended, id);
 CREATE INDEX jobs_by_parent ON jobs (parent, id) WHERE parent IS NOT NULL;
+CREATE INDEX jobs_by_name ON jobs (owner, is_named, name, id);
+-- The states that nearly all jobs pass through are left out, so that these two cost them little.
+CREATE INDEX jobs_by_state ON jobs (state, id, owner) WHERE state <> 'queued' AND state <> 'succeeded';
+CREATE INDEX jobs_by_owner_and_state ON jobs (owner, state, id)
+    WHERE state <> 'queued' AND state <> 'succeeded' AND state <> 'running';
 
 -- The part of a job that never changes.
 CREATE TABLE specs (

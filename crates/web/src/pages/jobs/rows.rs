@@ -1,0 +1,102 @@
+//! Jobs as the rows of a table.
+
+use dandori_model::{Job, Moment, Span, State};
+use maud::{Markup, html};
+
+use super::actions::{self, Verb};
+use super::list::View;
+use crate::visit::Visit;
+use crate::{parts, words};
+
+/// Another user's job is only a line in the queue.
+pub fn is_open(visit: &Visit, job: &Job) -> bool {
+    visit.visitor.admin || job.user == visit.visitor.user
+}
+
+/// So far, if it has not ended.
+pub fn taken(visit: &Visit, started: Option<Moment>, ended: Option<Moment>) -> Option<Span> {
+    started.map(|started| ended.unwrap_or(visit.clock.now) - started)
+}
+
+/// The first `most`, and how many more there are.
+pub fn nodes(names: &[String], most: usize) -> Markup {
+    html! {
+        @for (place, name) in names.iter().take(most).enumerate() {
+            @if place > 0 { ", " }
+            a href={ "/nodes/" (words::escaped(name)) } { (name) }
+        }
+        @if names.len() > most { span.faint { " +" (words::count((names.len() - most) as u64)) } }
+    }
+}
+
+pub fn table(visit: &Visit, view: &View, jobs: &[Job]) -> Markup {
+    let shows_user = jobs.iter().any(|job| job.user != visit.visitor.user);
+    let head = html! {
+        th.box { input type="checkbox" data-all="job" aria-label="Tick all jobs of this page"; }
+        th { "Job" }
+        @if shows_user { th.wide { "User" } }
+        th { "State" } th.wide { "Node" } th.wide { "Submitted" } th.number { "Time" }
+    };
+    let rows = html! { @for job in jobs { (row(visit, view, job, shows_user)) } };
+    let body = html! {
+        div.listed { (parts::table(head, rows)) }
+        div.bulk role="group" aria-label="For the ticked jobs" {
+            strong #ticked data-own { "Ticked jobs" }
+            @for verb in Verb::ALL { (verb.button("the ticked jobs")) }
+        }
+    };
+    actions::form(visit, body)
+}
+
+fn row(visit: &Visit, view: &View, job: &Job, shows_user: bool) -> Markup {
+    html! {
+        tr id={ "job-" (job.id) } {
+            td.box {
+                @if is_open(visit, job) {
+                    input type="checkbox" name="job" value=(job.id) aria-label={ "Tick job " (job.id) };
+                }
+            }
+            td {
+                (parts::job_link(visit, job))
+                @if let Some(queue) = &job.placement.queue {
+                    " " a.tag.wide title="Queue" href=(view.with(|it| it.queue.clone_from(queue))) { (queue) }
+                }
+                @if let Some(project) = &job.placement.project {
+                    " "
+                    a.tag.wide title="Project" href=(view.with(|it| it.project.clone_from(project))) { (project) }
+                }
+                @if let Some(reason) = job.verdict.reason.as_ref().filter(|_| job.state != State::Cancelled) {
+                    small.why title=(reason) { (reason) }
+                }
+            }
+            @if shows_user { td.wide { a href=(view.with(|it| it.user.clone_from(&job.user))) { (job.user) } } }
+            td {
+                (parts::badge(job.state))
+                @if job.is_array {
+                    div.beneath {
+                        (parts::progress(&job.tasks))
+                        small { (words::count(job.tasks.finished())) " of " (words::count(job.tasks.total())) }
+                    }
+                }
+            }
+            td.wide.whole { (nodes(&job.nodes, 1)) }
+            td.wide { (visit.clock.relative(job.submitted)) }
+            td.number { (time(visit, job)) }
+        }
+    }
+}
+
+fn time(visit: &Visit, job: &Job) -> Markup {
+    // That of an array is for each task.
+    let estimate = job.estimate.and_then(|estimate| estimate.seconds).filter(|_| !job.is_array);
+    let measured = job.usage.filter(|_| job.state.is_finished() && !job.is_array).map(|usage| usage.seconds);
+    html! {
+        @if let Some(taken) = measured.or(taken(visit, job.started, job.ended)) {
+            (words::span(taken))
+            @if let Some(estimate) = estimate { small title="The estimate" { "est. " (words::span(estimate)) } }
+        } @else {
+            @if let Some(estimate) = estimate { small title="The estimate" { "est. " (words::span(estimate)) } }
+            @if let Some(start) = job.expected_start { small.wide { "starts " (visit.clock.relative(start)) } }
+        }
+    }
+}
