@@ -8,7 +8,7 @@ CREATE TABLE blobs (
     is_manifest BIGINT NOT NULL,
     -- Of its file. No name is used twice, so deleting one can never hit a later upload of the same bytes.
     name TEXT,
-    -- A small manifest, which has no file.
+    -- A small manifest or piece, which has no file.
     bytes BLOB,
     -- Its file was found missing or changed, so the next upload replaces it.
     is_damaged BIGINT NOT NULL,

@@ -48,13 +48,26 @@ impl Reader {
         self.sql.all(query, values![owner, &manifest], |row| row.number())
     }
 
-    pub fn pieces(&self, owner: &str, manifest: Hash, from: u32, count: u32) -> Result<Vec<BlobRecord>> {
-        let query = format!(
-            "SELECT {COLUMNS} FROM manifest_pieces p JOIN blobs b ON b.owner = p.owner AND b.hash = p.piece
-            WHERE p.owner = $1 AND manifest = $2 AND place >= $3 AND place < $4 ORDER BY place"
-        );
+    pub fn blob(&self, owner: &str, hash: Hash) -> Result<Option<BlobRecord>> {
+        let query = format!("SELECT {COLUMNS} FROM blobs b WHERE owner = $1 AND hash = $2");
+        self.sql.one(&query, values![owner, &hash], |row| self.read_blob(row))
+    }
+
+    pub fn pieces(&self, owner: &str, manifest: Hash, from: u32, count: u32) -> Result<Vec<Piece>> {
+        let query = "SELECT b.hash, b.size FROM manifest_pieces p JOIN blobs b ON b.owner = p.owner AND b.hash = p.piece
+            WHERE p.owner = $1 AND manifest = $2 AND place >= $3 AND place < $4 ORDER BY place";
         let end = u64::from(from) + u64::from(count);
-        self.sql.all(&query, values![owner, &manifest, from, end], |row| self.read_blob(row))
+        self.sql.all(query, values![owner, &manifest, from, end], |row| {
+            Ok(Piece { hash: self.read_hash(row)?, size: row.number()? })
+        })
+    }
+
+    /// The manifest of a job's inputs.
+    pub fn inputs(&self, job: JobId) -> Result<Option<BlobRecord>> {
+        let query = format!(
+            "SELECT {COLUMNS} FROM job_inputs i JOIN blobs b ON b.owner = i.owner AND b.hash = i.manifest WHERE job = $1"
+        );
+        self.sql.one(&query, values![job], |row| self.read_blob(row))
     }
 
     pub fn job_has_manifest(&self, job: JobId, owner: &str, manifest: Hash) -> Result<bool> {
@@ -85,7 +98,7 @@ impl Reader {
         self.sql.all(query, &[], |row| Ok(BlobName(row.text()?.into()).key()))
     }
 
-    pub(super) fn read_hash(&self, row: &mut Row<'_>) -> Result<Hash> {
+    pub(crate) fn read_hash(&self, row: &mut Row<'_>) -> Result<Hash> {
         row.bytes()?.try_into().map(Hash).map_err(|_| self.sql.damaged("a file's hash is cut short"))
     }
 
@@ -105,6 +118,11 @@ impl Store {
         self.writing()?.execute("INSERT INTO blob_trash VALUES ($1, $2)", values![&*name.0, due]).map(drop)
     }
 
+    /// For a file that was expected. If its blob has been added, this does nothing.
+    pub fn give_up_blob(&self, name: &BlobName) -> Result<()> {
+        self.writing()?.execute("UPDATE blob_trash SET due = 0 WHERE name = $1", values![&*name.0]).map(drop)
+    }
+
     /// It is kept for as long as a manifest lists it. Says whether one does.
     pub fn add_piece(&self, owner: &str, piece: &BlobRecord) -> Result<bool> {
         self.put_blob(owner, piece, false, Moment::from_micros(0))?;
@@ -112,7 +130,7 @@ impl Store {
         Ok(self.sql.one(query, values![owner, &piece.hash], |row| row.number::<u32>())?.is_some())
     }
 
-    /// It is kept until `until`, and then for as long as a job refers to it.
+    /// It is kept until `until`, and then for as long as a job or a workspace refers to it.
     pub fn add_manifest(
         &self,
         owner: &str,

@@ -31,6 +31,7 @@ impl Store {
                 EXISTS (SELECT 1 FROM manifest_pieces p WHERE p.owner = b.owner AND p.piece = b.hash AND b.is_manifest = 0)
                 OR EXISTS (SELECT 1 FROM job_inputs i WHERE i.owner = b.owner AND i.manifest = b.hash)
                 OR EXISTS (SELECT 1 FROM job_results r WHERE r.owner = b.owner AND r.manifest = b.hash)
+                OR EXISTS (SELECT 1 FROM workspace_entries w WHERE w.owner = b.owner AND w.manifest = b.hash)
             THEN 'needed' ELSE 'unneeded' END, is_manifest, owner, hash FROM blobs b WHERE review <= $1 LIMIT $2";
         let due = sql.all(query, values![now, STEP], |row| {
             let (is_needed, is_manifest) = (row.text()? == "needed", row.number::<u32>()? != 0);

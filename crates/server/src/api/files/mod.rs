@@ -2,7 +2,10 @@
 //! found by its hash alone: only among the caller's own blobs, or through a job.
 
 mod download;
-mod upload;
+pub(super) mod feed;
+pub(super) mod serve;
+mod tree;
+pub(super) mod upload;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -30,11 +33,16 @@ pub fn routes() -> Routes {
         .routes(routes!(download::results))
         .routes(routes!(download::manifest))
         .routes(routes!(download::contents))
+        .routes(routes!(tree::list))
+        .routes(routes!(tree::file))
+        .routes(routes!(tree::archive))
+        .routes(routes!(tree::copy))
 }
 
 #[derive(Default)]
 pub struct Transfers {
     sweep: Notify,
+    pub(super) claims: super::workspace::Claims,
 }
 
 impl Transfers {
@@ -58,7 +66,7 @@ pub fn attach(core: &mut Core, caller: &Caller, job: JobId, launch: &Launch) -> 
     Ok(core.store.add_inputs(job, owner, hash)?)
 }
 
-/// Frees the files that no job refers to any more, and uploads that no job came of.
+/// Frees the files that no job or workspace refers to any more, and uploads that no job came of.
 pub async fn sweep(shared: Arc<Shared>) {
     let mut retry = FIRST_RETRY;
     loop {
@@ -75,6 +83,9 @@ pub async fn sweep(shared: Arc<Shared>) {
 }
 
 async fn sweep_once(shared: &Arc<Shared>) -> Result<()> {
+    while shared.read(|reader| Ok(reader.has_deleted_entries()?)).await? {
+        shared.driver.free_room(|core| Ok(core.store.sweep_entries()?)).await?;
+    }
     loop {
         let due = shared.read(|reader| Ok((reader.blob_trash(now())?, reader.has_blobs_to_review(now())?)));
         match due.await? {
@@ -90,7 +101,7 @@ async fn sweep_once(shared: &Arc<Shared>) -> Result<()> {
     }
 }
 
-fn hash_of_manifest(json: &[u8]) -> Hash {
+pub(super) fn hash_of_manifest(json: &[u8]) -> Hash {
     Hash(blake3::derive_key(MANIFEST_CONTEXT, json))
 }
 

@@ -11,7 +11,7 @@ use dandori_model::{Invalid, RunId, Size, Span};
 use dandori_store::{BlobDraft, BlobName, BlobRecord, Whereat};
 use tokio::time::{Instant, timeout_at};
 
-use super::download::verify;
+use super::feed::verify;
 use super::{hash_of_manifest, run_of};
 use crate::api::drain::Unread;
 use crate::api::extract::{Body, Path};
@@ -85,7 +85,7 @@ async fn unless_full<T>(shared: &Shared, caller: Caller, outcome: Result<T>) -> 
     outcome.map(Json)
 }
 
-async fn take_manifest(
+pub async fn take_manifest(
     shared: &Arc<Shared>,
     owner: &str,
     manifest: Manifest,
@@ -107,11 +107,7 @@ async fn take_manifest(
     let whereat = match size {
         _ if is_known => None,
         size if size <= SMALL_MANIFEST => Some(Whereat::Database(json)),
-        _ => {
-            let (name, mut draft) = begin(shared, hash, size).await?;
-            shared.blocking(move |_| Ok(draft.write(&json).and_then(|()| draft.keep())?)).await?;
-            Some(Whereat::File(name))
-        }
+        _ => Some(Whereat::File(write_blob(shared, hash, json, DRAFT_LIFE).await?)),
     };
     let owner = owner.to_owned();
     let stored = shared.driver.change(move |core| {
@@ -149,13 +145,19 @@ fn set_results(core: &Core, run: RunId, owner: &str, manifest: Hash) -> Result<(
     Ok(core.store.set_results(job.id, task, run, owner, manifest)?)
 }
 
-async fn begin(shared: &Arc<Shared>, hash: Hash, size: Size) -> Result<(BlobName, BlobDraft)> {
+/// Unless its blob is added within `life`, the file is deleted.
+pub async fn write_blob(shared: &Arc<Shared>, hash: Hash, bytes: Vec<u8>, life: Span) -> Result<BlobName> {
+    let (name, mut draft) = begin(shared, hash, Size::of(&bytes), life).await?;
+    shared.blocking(move |_| Ok(draft.write(&bytes).and_then(|()| draft.keep()).map(|()| name)?)).await
+}
+
+async fn begin(shared: &Arc<Shared>, hash: Hash, size: Size, life: Span) -> Result<(BlobName, BlobDraft)> {
     let unique = getrandom::u64().map_err(|error| {
         Failure::new(StatusCode::SERVICE_UNAVAILABLE, format!("no random numbers: {error}"))
     })?;
     let name = BlobName::new(hash, unique);
     let expected = name.clone();
-    shared.driver.change(move |core| Ok(core.store.expect_blob(&expected, core.now + DRAFT_LIFE)?)).await?;
+    shared.driver.change(move |core| Ok(core.store.expect_blob(&expected, core.now + life)?)).await?;
     let draft = shared.blocking(move |shared| {
         shared.blobs.check_room(size)?;
         Ok(shared.blobs.draft(&name).map(|draft| (name, draft))?)
@@ -166,10 +168,11 @@ async fn begin(shared: &Arc<Shared>, hash: Hash, size: Size) -> Result<(BlobName
 async fn take_piece(shared: &Arc<Shared>, owner: String, hash: Hash, body: &Unread) -> Result<Piece> {
     let deadline = Instant::now() + LONGEST_UPLOAD;
 
-    let (name, mut draft) = begin(shared, hash, Size::ZERO).await?;
+    let (name, mut draft) = begin(shared, hash, Size::ZERO, DRAFT_LIFE).await?;
     let mut batch = Vec::new();
     loop {
-        let has_more = gather(body, &mut batch, deadline).await?;
+        batch.clear();
+        let has_more = gather(body, &mut batch, BATCH, deadline).await?;
         if draft.size() + Size::of(&batch) > PIECE {
             let message = format!("a piece is at most {PIECE}; cut the contents into more");
             return Err(Failure::new(StatusCode::PAYLOAD_TOO_LARGE, message));
@@ -202,13 +205,15 @@ async fn take_piece(shared: &Arc<Shared>, owner: String, hash: Hash, body: &Unre
     is_listed.map(|_| Piece { hash, size })
 }
 
-/// Replaces `batch` with the next part of the body, and says whether more may follow.
-async fn gather(body: &Unread, batch: &mut Vec<u8>, deadline: Instant) -> Result<bool> {
+/// Adds to `batch` until it holds `enough`, and says whether more may follow.
+pub async fn gather(body: &Unread, batch: &mut Vec<u8>, enough: Size, deadline: Instant) -> Result<bool> {
     let broke_off = |cause: String| {
-        Failure::new(StatusCode::SERVICE_UNAVAILABLE, format!("the piece broke off ({cause}); send it again"))
+        Failure::new(
+            StatusCode::SERVICE_UNAVAILABLE,
+            format!("the upload broke off ({cause}); send it again"),
+        )
     };
-    batch.clear();
-    while Size::of(batch) < BATCH {
+    while Size::of(batch) < enough {
         let next = timeout_at(deadline.min(Instant::now() + LONGEST_SILENCE), body.next()).await;
         match next.map_err(|_| broke_off("it came too slowly".into()))? {
             Some(bytes) => batch.extend_from_slice(&bytes.map_err(|error| broke_off(error.to_string()))?),
