@@ -1,7 +1,5 @@
 //! `status` and `node token`.
 
-use std::net::SocketAddr;
-
 use anyhow::Result;
 use clap::Args;
 use console::style;
@@ -48,18 +46,11 @@ fn url(text: &str) -> Result<String> {
 impl Stated {
     /// What goes into a token.
     pub fn address(&self, client: &Client, server: &Reach) -> (String, Option<Pin>) {
-        let url = match &self.url {
-            Some(url) => url.clone(),
-            None if !server.urls.is_empty() => server.urls.join(","),
-            None => {
-                url_for_nodes(client.url(), &server.listen, server.certified_name.as_deref(), &host::name())
-            }
-        };
-        (url, server.pin)
+        (self.url.clone().unwrap_or_else(|| server.url_for_others(client.url(), &host::name())), server.pin)
     }
 
     pub fn warn_of_loopback(&self, url: &str) {
-        if let Some(port) = loopback_port(url).filter(|_| self.url.is_none()) {
+        if let Some(port) = Reach::loopback_port(url).filter(|_| self.url.is_none()) {
             note!(
                 "The server listens on loopback only, so no other machine can reach it. To change that, run \
                  `dandori down`, start it with `--listen 0.0.0.0:{port}`, and make a new token."
@@ -121,49 +112,4 @@ pub fn token(flags: Token) -> Result<()> {
     }
     flags.stated.warn_of_loopback(&url);
     Ok(())
-}
-
-fn loopback_port(url: &str) -> Option<u16> {
-    let address = url.split_once("://")?.1.replace("localhost:", "127.0.0.1:");
-    address
-        .parse::<SocketAddr>()
-        .ok()
-        .filter(|address| address.ip().is_loopback())
-        .map(|address| address.port())
-}
-
-/// The address by which we reach the server serves others too, unless it is our own loopback, or a number where
-/// the certificate has a name.
-fn url_for_nodes(ours: &str, listen: &str, certified: Option<&str>, host: &str) -> String {
-    let (scheme, rest) = ours.split_once("://").unwrap_or_default();
-    match (listen.parse::<SocketAddr>(), certified) {
-        (Ok(listen), Some(name)) if rest.parse::<SocketAddr>().is_ok() => {
-            format!("{scheme}://{name}:{}", listen.port())
-        }
-        (Ok(listen), _) if listen.ip().is_unspecified() && loopback_port(ours).is_some() => {
-            format!("{scheme}://{host}:{}", listen.port())
-        }
-        _ => ours.into(),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn nodes_are_given_an_address_that_they_can_reach() {
-        for (ours, listen, expected) in [
-            ("http://127.0.0.1:7733", "0.0.0.0:7733", "http://head:7733"),
-            ("http://[::1]:7733", "[::]:7733", "http://head:7733"),
-            ("http://localhost:7733", "0.0.0.0:7733", "http://head:7733"),
-            ("http://127.0.0.1:7733", "127.0.0.1:7733", "http://127.0.0.1:7733"),
-            ("http://queue.example:80", "0.0.0.0:7733", "http://queue.example:80"),
-        ] {
-            assert_eq!(url_for_nodes(ours, listen, None, "head"), expected);
-        }
-        let certified =
-            url_for_nodes("https://10.0.0.1:7733", "10.0.0.1:7733", Some("queue.example"), "head");
-        assert_eq!(certified, "https://queue.example:7733");
-    }
 }

@@ -63,6 +63,7 @@ impl Guest {
 
 /// Brings a result within what the server is sure to take, since one that it refused would hold up all others.
 pub fn bound(outcome: &mut Outcome) {
+    outcome.sampled.take_if(|sampled| sampled.run != outcome.ended.run);
     let ended = &mut outcome.ended;
     ended.started = plausible(ended.started);
     ended.ended = plausible(ended.ended).max(ended.started);

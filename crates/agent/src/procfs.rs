@@ -50,6 +50,8 @@ pub struct Process {
     /// It has ended, and only waits to be reaped.
     pub is_dead: bool,
     pub resident: Size,
+    /// Clock ticks used by it, and by the children that it has waited for.
+    pub ticks: u64,
 }
 
 impl Process {
@@ -68,6 +70,7 @@ impl Process {
             // A process whose first thread has ended shows as a zombie while its other threads run.
             is_dead: matches!((field(3)?, field(20)?), ("Z" | "X", "0" | "1")),
             resident: Size(field(24)?.parse::<u64>().ok()? * rustix::param::page_size() as u64),
+            ticks: (14..=17).map(|number| field(number)?.parse::<u64>().ok()).sum::<Option<u64>>()?,
         })
     }
 

@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use dandori_model::wire::{Assignment, Begun, Captured, Ended, Ending, Gauge, JobLaunch, Steering};
+use dandori_model::wire::{Assignment, Begun, Captured, Ended, Ending, Gauge, JobLaunch, Sampled, Steering};
 use dandori_model::{Blob, Launch, OsText, Pin, RunId, StepId, Stream, Usage};
 use serde::{Deserialize, Serialize};
 
@@ -58,6 +58,8 @@ pub enum Notice {
     Fed { run: RunId, length: u64 },
     /// The run's memory has changed much, or its curve has grown.
     Memory(Gauge, Urgency),
+    /// What the run has used so far.
+    Sampled(Sampled),
     /// Repeated on each new connection until it is forgotten.
     Ended(Box<Outcome>),
 }
@@ -70,6 +72,7 @@ impl Notice {
                 Some(*run)
             }
             Self::Memory(gauge, _) => Some(gauge.run),
+            Self::Sampled(sampled) => Some(sampled.run),
             Self::Ended(outcome) => Some(outcome.ended.run),
         }
     }
@@ -138,6 +141,8 @@ pub struct Outcome {
     /// Some of its output is in files of the spool, which are to be removed with it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub has_files: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sampled: Option<Sampled>,
 }
 
 pub const STREAMS: [Stream; 2] = [Stream::Stdout, Stream::Stderr];
@@ -168,7 +173,7 @@ impl Outcome {
 
 impl From<Ended> for Outcome {
     fn from(ended: Ended) -> Self {
-        let mut outcome = Self { ended, unspooled: Default::default(), has_files: false };
+        let mut outcome = Self { ended, unspooled: Default::default(), has_files: false, sampled: None };
         outcome.has_files = outcome.needs_upload();
         outcome
     }

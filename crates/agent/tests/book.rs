@@ -33,6 +33,7 @@ impl Server {
         for report in exchange.reports {
             match report {
                 Report::Started(begun) => _ = self.placed.entry(begun.run).and_modify(|it| it.1 = true),
+                Report::Sampled(_) => {}
                 Report::Returned(run) => self.queued.extend(self.placed.remove(&run).map(|it| it.0)),
                 Report::Ended(ended) => self.done.extend(self.placed.remove(&ended.run).map(|it| it.0)),
             }

@@ -1,5 +1,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
+use std::net::SocketAddr;
 use std::ops::{Add, Sub};
 use std::str::FromStr;
 
@@ -8,6 +9,7 @@ use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use crate::access::Reach;
 use crate::job::words;
 use crate::{Gpu, Invalid, Moment, Pin, Size, limits, refuse};
 
@@ -147,6 +149,52 @@ impl FromStr for JoinToken {
             None => refuse!(
                 "this is not a join token, or part of it is missing; get one with `dandori node token`"
             ),
+        }
+    }
+}
+
+impl Reach {
+    /// What goes into a token. The address by which we reach the server serves others too, unless it is our own
+    /// loopback, or a number where the certificate has a name. `host` is our machine's name.
+    pub fn url_for_others(&self, ours: &str, host: &str) -> String {
+        let (scheme, rest) = ours.split_once("://").unwrap_or_default();
+        match (self.listen.parse::<SocketAddr>(), &self.certified_name) {
+            _ if !self.urls.is_empty() => self.urls.join(","),
+            (Ok(listen), Some(name)) if rest.parse::<SocketAddr>().is_ok() => {
+                format!("{scheme}://{name}:{}", listen.port())
+            }
+            (Ok(listen), _) if listen.ip().is_unspecified() && Self::loopback_port(ours).is_some() => {
+                format!("{scheme}://{host}:{}", listen.port())
+            }
+            _ => ours.into(),
+        }
+    }
+
+    /// `None` if other machines could use this address.
+    pub fn loopback_port(url: &str) -> Option<u16> {
+        let address: SocketAddr =
+            url.split_once("://")?.1.replace("localhost:", "127.0.0.1:").parse().ok()?;
+        address.ip().is_loopback().then_some(address.port())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn nodes_are_given_an_address_that_they_can_reach() {
+        for (ours, listen, certified, expected) in [
+            ("http://127.0.0.1:7733", "0.0.0.0:7733", None, "http://head:7733"),
+            ("http://[::1]:7733", "[::]:7733", None, "http://head:7733"),
+            ("http://localhost:7733", "0.0.0.0:7733", None, "http://head:7733"),
+            ("http://127.0.0.1:7733", "127.0.0.1:7733", None, "http://127.0.0.1:7733"),
+            ("http://queue.example:80", "0.0.0.0:7733", None, "http://queue.example:80"),
+            ("https://10.0.0.1:7733", "10.0.0.1:7733", Some("queue.example"), "https://queue.example:7733"),
+        ] {
+            let certified_name = certified.map(String::from);
+            let server = Reach { listen: listen.into(), urls: Vec::new(), pin: None, certified_name };
+            assert_eq!(server.url_for_others(ours, "head"), expected);
         }
     }
 }

@@ -16,6 +16,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::learn::{MemoryCurve, Survey};
+use crate::samples::RunSeries;
 use crate::{Blob, Gpu, JobId, Launch, Moment, OsText, Resources, RunId, Size, Span, StepId, Usage};
 use crate::{Devices, Invalid, check_labels, limits, refuse};
 
@@ -166,6 +167,15 @@ pub enum Report {
     Returned(RunId),
     /// All the run's processes are gone, and all output that is not in this report has been stored.
     Ended(Ended),
+    /// All that a run has used so far. The last comes before its end, and with a hello all come again.
+    Sampled(Sampled),
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Sampled {
+    pub run: RunId,
+    pub started: Moment,
+    pub series: RunSeries,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]

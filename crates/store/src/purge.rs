@@ -6,11 +6,12 @@ use crate::sql::values;
 use crate::{Reader, Result, Store};
 
 /// The tables that hold a job's bulk, each with the column that follows the job in its key.
-pub(crate) const BULK: [(&str, &str); 6] = [
+pub(crate) const BULK: [(&str, &str); 7] = [
     ("lines", "first"),
     ("tasks", "task"),
     ("attempts", "task"),
     ("outputs", "run"),
+    ("samples", "task"),
     ("job_inputs", "job"),
     ("job_results", "task"),
 ];

@@ -186,16 +186,18 @@ impl Agent {
                 self.book.gauged(now(), gauge, urgency);
                 self.check_memory();
             }
+            Notice::Sampled(sampled) => self.book.sampled(now(), sampled),
             Notice::Ended(outcome) => self.conclude(outcome),
         }
     }
 
-    fn conclude(&mut self, outcome: Box<Outcome>) {
+    fn conclude(&mut self, mut outcome: Box<Outcome>) {
         let (now, run) = (now(), outcome.ended.run);
         if self.book.has_ended(run) {
             return;
         }
         self.fetchers.remove(&run);
+        outcome.sampled.take().into_iter().for_each(|sampled| self.book.sampled(now, sampled));
         let spool = self.pool.spool_of_run(run);
         self.with_files.extend(outcome.has_files.then(|| (run, spool.clone())));
         match outcome.ended.ending {

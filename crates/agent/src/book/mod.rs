@@ -2,6 +2,7 @@
 //! It does no I/O and reads no clock.
 
 mod orders;
+mod samples;
 
 use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
 use std::sync::Arc;
@@ -9,8 +10,8 @@ use std::time::{Duration, Instant};
 
 use dandori_model::learn::Survey;
 use dandori_model::wire::{
-    Assignment, Begun, Captured, Ended, Exchange, Gauge, Hello, JobLaunch, PROTOCOL, Reply, Report, Serial,
-    Steering, Traits,
+    Assignment, Begun, Captured, Ended, Exchange, Gauge, Hello, JobLaunch, PROTOCOL, Reply, Report, Sampled,
+    Serial, Steering, Traits,
 };
 use dandori_model::{JobId, Moment, Resources, RunId, StepId, VERSION};
 
@@ -69,6 +70,8 @@ pub struct Book {
     ready: BTreeMap<RunId, News<RunId>>,
     /// Of the runs that go on.
     gauges: BTreeMap<RunId, News<Gauge>>,
+    /// Of the runs that are not yet known to the server as ended.
+    samples: BTreeMap<RunId, News<Sampled>>,
     is_stopping: bool,
     effects: Vec<Effect>,
 }
@@ -129,6 +132,7 @@ impl Book {
             traits: News::new(Traits::default()),
             ready: BTreeMap::new(),
             gauges: BTreeMap::new(),
+            samples: BTreeMap::new(),
             is_stopping: false,
             effects: Vec::new(),
         };
@@ -188,7 +192,7 @@ impl Book {
             now: now.wall,
             hello,
             trouble: self.trouble.clone().or_else(|| self.is_stopping.then(|| STOPPING.into())),
-            reports,
+            reports: self.take_samples().into_iter().chain(reports).collect(),
             gauges: self.gauges.values_mut().filter_map(|gauge| gauge.take(self.owes_hello)).collect(),
             is_out_of_memory: self.is_out_of_memory,
             traits: self.traits.take(self.owes_hello),
@@ -218,6 +222,7 @@ impl Book {
         let ended: Vec<_> = self.in_flight.take().iter().flatten().filter_map(ended_run).collect();
         for run in &ended {
             self.runs.remove(run);
+            self.samples.remove(run);
         }
         let launches: HashMap<_, _> = reply.launches.into_iter().map(|it| (it.job, Arc::new(it))).collect();
         for order in reply.orders {
@@ -271,6 +276,7 @@ impl Book {
     pub fn refused(&mut self, now: Now, id: RunId) {
         if self.leave(id).is_some() {
             self.runs.remove(&id);
+            self.samples.remove(&id);
             self.reports.retain(|report| !matches!(report, Report::Started(begun) if begun.run == id));
             self.send_back(now, id);
         }

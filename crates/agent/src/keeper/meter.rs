@@ -1,10 +1,10 @@
-//! Measures a task's memory while it runs, and its I/O when it has ended.
+//! Measures a task's memory and CPU time while it runs, and its I/O when it has ended.
 
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::time::{Duration, Instant};
 
-use dandori_model::Size;
+use dandori_model::{Size, Span};
 
 use crate::procfs::{self, Process};
 
@@ -23,6 +23,8 @@ pub struct MemoryMeter {
     next: Instant,
     pub used: Size,
     pub peak: Size,
+    /// Of the processes that the keeper has yet to reap.
+    pub cpu: Span,
     /// The kernel's count of kills for want of memory, at the last look but one and at the last.
     kills: [Option<u64>; 2],
 }
@@ -34,6 +36,7 @@ impl MemoryMeter {
             next: now + SHORTEST_PAUSE,
             used: Size::ZERO,
             peak: Size::ZERO,
+            cpu: Span::ZERO,
             kills: [None; 2],
         }
     }
@@ -49,6 +52,8 @@ impl MemoryMeter {
     /// Looks at the whole tree, and returns whether it is over the limit.
     pub fn sample(&mut self, now: Instant, limit: Option<Size>) -> bool {
         let processes = procfs::descendants();
+        let ticks: u64 = processes.iter().map(|process| process.ticks).sum();
+        self.cpu = Span::from_seconds(ticks as f64 / rustix::param::clock_ticks_per_second() as f64);
         let mut used = processes.iter().fold(Size::ZERO, |sum, process| sum + process.resident);
         // The sum counts a shared page once for each user. The true figure is dear, so it is fetched only where
         // it could change something.

@@ -14,6 +14,7 @@ mod pace;
 mod program;
 mod redirect;
 mod run;
+mod sampler;
 mod setting;
 mod system;
 mod task;

@@ -17,6 +17,7 @@ use super::meter::{self, MemoryMeter};
 use super::pace::Pace;
 use super::program::NotStarted;
 use super::redirect;
+use super::sampler::Sampler;
 use super::setting::Setting;
 use super::system::{self, Reaped, signal_all, suspend_all};
 use crate::journal::Record;
@@ -41,6 +42,7 @@ pub struct Task {
     news_pace: Pace,
     meter: MemoryMeter,
     gauger: Gauger,
+    sampler: Sampler,
     cpu: Span,
     /// The most that any one reaped process held.
     largest: Size,
@@ -92,6 +94,7 @@ impl Task {
             news_pace: Pace::new(now),
             meter: MemoryMeter::new(now),
             gauger: Gauger::default(),
+            sampler: Sampler::new(assignment.run, (now, at)),
             cpu: Span::ZERO,
             largest: Size::ZERO,
         };
@@ -138,6 +141,7 @@ impl Task {
     pub fn repeat_news(&mut self) {
         self.has_news = true;
         self.gauger.forget_told();
+        self.sampler.forget_told();
         if let Some(feed) = &mut self.streams.feed {
             feed.repeat_progress();
         }
@@ -198,8 +202,12 @@ impl Task {
             let act = self.conduct.end(now, Fate::OutOfMemory);
             self.carry_out(tools, act);
         }
+        let is_backed_up = tools.agent.as_ref().is_some_and(|agent| agent.is_backed_up());
+        if self.sampler.note(now, self.cpu + self.meter.cpu, self.meter.used) && !is_backed_up {
+            self.sampler.sampled().into_iter().for_each(|sampled| tools.tell(&Notice::Sampled(sampled)));
+        }
         let Some(urgency) = self.gauger.note(self.conduct.ran(now).into(), self.meter.used) else { return };
-        if tools.agent.as_ref().is_some_and(|agent| agent.is_backed_up()) {
+        if is_backed_up {
             return self.gauger.forget_told();
         }
         let gauge = Gauge { run: self.run, used: self.meter.used, curve: self.gauger.curve.clone() };
@@ -293,6 +301,7 @@ impl Task {
             let exit = if is_stopped { Exit::Code(0) } else { Exit::Signal(libc::SIGKILL) };
             self.conduct.main_ended(Instant::now(), exit);
         }
+        self.sampler.note(Instant::now(), self.cpu, killed_at.unwrap_or(self.meter.used));
         let [read, written] = tools.io.take();
         let usage = Usage {
             seconds: self.conduct.ran(Instant::now()).into(),
@@ -323,6 +332,7 @@ impl Task {
         Outcome {
             unspooled: [stdout_rest, stderr_rest],
             has_files: outcome.has_files || was_spooled,
+            sampled: self.sampler.sampled(),
             ..outcome
         }
     }

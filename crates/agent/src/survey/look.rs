@@ -15,6 +15,8 @@ pub struct Look {
     pub cores: usize,
     /// CPU seconds. Rounding can make it a little negative, which a longer sum evens out.
     pub used: f32,
+    /// CPU seconds of the agent and its tasks.
+    pub own: f32,
     pub processes: BTreeMap<String, Presence>,
 }
 

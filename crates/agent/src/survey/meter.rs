@@ -68,6 +68,7 @@ impl Meter {
             let (process, used) = (&entry.process, entry.used * tick);
             if entry.is_own {
                 look.used -= used;
+                look.own += used;
             } else if is_watched(process.cpu) {
                 explained += used;
                 let appeared = Some(process.id.started).filter(|&it| it as f64 * f64::from(tick) > new_since);

@@ -81,7 +81,7 @@ fn run(config: Config, inbox: &Receiver<Request>, post: &Sender<Request>, tell: 
     let Config { folder, step, mut seed } = config;
     let step = step.max(SHORTEST_STEP);
     let mut speed = speed::Record::read(&folder);
-    let mut survey = Survey { speed: speed.speed(), forecast: None };
+    let mut survey = Survey { speed: speed.speed(), ..Survey::default() };
     let mut file = HistoryFile::new(&folder, step);
     let started = wall_clock();
     seed.retain(|sample| sample.time <= started + step);
@@ -115,7 +115,7 @@ fn run(config: Config, inbox: &Receiver<Request>, post: &Sender<Request>, tell: 
                 }
                 let forecast = watch.forecast(&look, now);
                 if watch.is_news(&look, &forecast, due.must_tell) {
-                    survey.forecast = Some(forecast);
+                    (survey.forecast, survey.busy) = (Some(forecast), watch.busy());
                     tell(survey.clone());
                 }
             }

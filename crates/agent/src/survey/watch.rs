@@ -17,6 +17,8 @@ pub struct Watch {
     /// All the looks of the step that is under way.
     step: Look,
     level: Level,
+    /// Of the agent and its tasks.
+    own: Level,
     told: Option<Told>,
 }
 
@@ -27,8 +29,17 @@ struct Level {
     seconds: f32,
 }
 
+impl Level {
+    fn add(&mut self, load: f32, seconds: f32, step: f32) {
+        let earlier = if is_far(self.load, load) { 0.0 } else { self.seconds.min((step - seconds).max(0.0)) };
+        self.seconds = earlier + seconds;
+        self.load = (self.load * earlier + load * seconds) / self.seconds;
+    }
+}
+
 struct Told {
     forecast: Forecast,
+    busy: f32,
     heavy: BTreeSet<String>,
 }
 
@@ -38,6 +49,7 @@ impl Watch {
             forecaster: Forecaster::new(history),
             step: Look::default(),
             level: Level::default(),
+            own: Level::default(),
             told: None,
         }
     }
@@ -48,11 +60,14 @@ impl Watch {
 
     pub fn add(&mut self, look: &Look) {
         self.step.extend(look);
-        let room = (self.history().step().as_seconds() as f32 - look.seconds).max(0.0);
-        let earlier = if is_far(self.level.load, look.load()) { 0.0 } else { self.level.seconds.min(room) };
-        let seconds = earlier + look.seconds;
-        self.level =
-            Level { load: (self.level.load * earlier + look.load() * look.seconds) / seconds, seconds };
+        let step = self.history().step().as_seconds() as f32;
+        self.level.add(look.load(), look.seconds, step);
+        self.own.add((look.own / look.seconds).max(0.0), look.seconds, step);
+    }
+
+    /// The cores that the agent and its tasks keep busy.
+    pub fn busy(&self) -> f32 {
+        rounded(self.own.load)
     }
 
     pub fn end_step(&mut self, time: Moment) {
@@ -80,10 +95,12 @@ impl Watch {
 
     /// What is news is taken to have been told.
     pub fn is_news(&mut self, latest: &Look, forecast: &Forecast, is_awaited: bool) -> bool {
-        let is_news = is_awaited || self.told.as_ref().is_none_or(|told| told.is_outdated(latest, forecast));
+        let is_outdated = |told: &Told| is_far(told.busy, self.busy()) || told.is_outdated(latest, forecast);
+        let is_news = is_awaited || self.told.as_ref().is_none_or(is_outdated);
         if is_news {
             self.told = Some(Told {
                 forecast: forecast.clone(),
+                busy: self.busy(),
                 heavy: latest.names_using(HEAVY).cloned().collect(),
             });
         }

@@ -45,4 +45,6 @@ pub struct Forecast {
 pub struct Survey {
     pub speed: Option<Speed>,
     pub forecast: Option<Forecast>,
+    /// The cores that the agent and its tasks keep busy.
+    pub busy: f32,
 }

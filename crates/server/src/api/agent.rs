@@ -65,7 +65,14 @@ pub async fn exchange(
         )
     })?;
     let orders = shared.driver.change_then(
-        move |core| Ok(core.engine.exchange(core.now, node, exchange)),
+        move |core| {
+            let applied = core.engine.exchange(core.now, node, exchange);
+            core.engine
+                .take_ended_series(node)
+                .iter()
+                .try_for_each(|series| core.store.add_series(series))?;
+            Ok(applied)
+        },
         move |core, applied| (applied.map(|()| core.engine.take_orders(node)), core.engine.node_count()),
     );
     let (orders, nodes) = orders.await?;

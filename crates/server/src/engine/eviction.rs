@@ -66,6 +66,7 @@ impl Engine {
         self.changes.nodes.insert(id, record.clone());
         node.record = record;
         self.tell_scheduler(id);
+        self.note_state(now, id);
         self.review_node(id);
         for run in self.runs_on(id).into_iter().filter(|_| evicts) {
             self.evict(now, run, Eviction::Drain);

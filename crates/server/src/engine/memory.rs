@@ -19,6 +19,7 @@ struct Tenant {
 
 impl Engine {
     pub(super) fn gauged(&mut self, now: Moment, node: NodeId, gauge: Gauge) {
+        self.note_memory(node, &gauge);
         let Some((task, mut run)) = self.placed_on(node, gauge.run) else { return };
         let (Some(entry), Some(capacity)) =
             (self.runs.get_mut(&run.id), self.nodes.get(&node).map(|it| it.record.capacity))

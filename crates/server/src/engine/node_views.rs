@@ -1,7 +1,10 @@
 //! Nodes as users see them.
 
-use dandori_model::{self as model, NodeState, Resources, Span};
-use dandori_store::NodeRecord;
+mod loads;
+
+use dandori_model::samples::{NodeDetail, NodePage, NodeSearch, NodeTask};
+use dandori_model::{self as model, Moment, NodeId, NodeState, Resources, RunId, Span, Target};
+use dandori_store::{JobRecord, NodeRecord};
 
 use super::nodes::Node;
 use super::{Engine, TICKS_IN_TIMEOUT};
@@ -30,6 +33,16 @@ impl Node {
         }
     }
 
+    /// The words are in lower case.
+    fn matches(&self, words: &[String]) -> bool {
+        let NodeRecord { name, traits, labels, .. } = &self.record;
+        let labels = || traits.labels.iter().filter(|(key, _)| !labels.contains_key(*key)).chain(labels);
+        words.iter().all(|word| {
+            name.to_lowercase().contains(word)
+                || labels().any(|(key, value)| format!("{key}={value}").to_lowercase().contains(word))
+        })
+    }
+
     fn skew_warning(&self) -> Option<String> {
         (self.skew.abs() >= NOTABLE_SKEW_SECONDS).then(|| {
             let (skew, way) = (Span::from_seconds(self.skew.abs().round()), if self.skew > 0.0 { "ahead of" } else { "behind" });
@@ -43,6 +56,60 @@ impl Engine {
         let mut nodes: Vec<_> = self.nodes.values().map(|node| self.view_of(node)).collect();
         nodes.sort_by(|a, b| a.name.cmp(&b.name));
         nodes
+    }
+
+    pub fn search_nodes(&self, search: &NodeSearch) -> NodePage {
+        let words: Vec<_> = search.q.split_whitespace().map(str::to_lowercase).collect();
+        let (mut page, mut found) = (NodePage::default(), Vec::new());
+        for (&id, node) in &self.nodes {
+            let state = node.condition().0;
+            *page.states.entry(state).or_default() += 1;
+            if state != NodeState::Offline && node.gpu_count() > 0 {
+                page.gpus += node.gpu_count();
+                page.gpus_reserved += self.scheduler.gpus_reserved(id);
+            }
+            if search.state.is_none_or(|wanted| wanted == state) && node.matches(&words) {
+                found.push(node);
+            }
+        }
+        found.sort_by_key(|&node| &node.record.name);
+        let shown = found.iter().skip(search.skip as usize).take(NodeSearch::PAGE as usize);
+        NodePage {
+            nodes: shown.map(|node| self.view_of(node)).collect(),
+            matching: found.len() as u32,
+            ..page
+        }
+    }
+
+    /// With only the changes of state that have yet to be stored.
+    pub fn node_detail(
+        &self,
+        now: Moment,
+        id: NodeId,
+        shows_name: impl Fn(&JobRecord) -> bool,
+    ) -> Option<NodeDetail> {
+        let node = self.nodes.get(&id)?;
+        let task = |&run: &RunId| {
+            let (slot, (task, run)) = (self.runs.get(&run)?.slot?, self.task_of(run)?);
+            let job = &self.jobs.get(&task.job)?.record;
+            Some(NodeTask {
+                target: Target { job: job.id, task: job.is_array.then_some(task.index) },
+                name: if shows_name(job) { job.name.clone() } else { String::new() },
+                user: job.user.clone(),
+                state: task.phase.state(),
+                reserved: self.part_of(id, run)?.1,
+                started: run.started?,
+                expected_end: self.scheduler.expected_end(slot, now),
+            })
+        };
+        Some(NodeDetail {
+            node: self.view_of(node),
+            admin_labels: node.record.labels.clone(),
+            can_resume: node.record.drain.is_some() || node.standing.set_aside.is_some(),
+            tasks: node.runs.iter().filter_map(task).take(NodeDetail::TASKS).collect(),
+            forecast: self.prospect(now, id)?.forecast,
+            changes: self.unstored_changes(id),
+        })
     }
 
     fn view_of(&self, node: &Node) -> model::Node {

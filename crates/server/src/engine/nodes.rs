@@ -1,9 +1,12 @@
 //! Nodes: joining, exchanges, silence, and making the two sides agree again after a break.
 
+mod series;
+mod states;
+
 use std::collections::{BTreeSet, HashSet};
 
 use dandori_model::learn::Forecast;
-use dandori_model::wire::{Begun, Course, Exchange, Hello, Order, Report, Serial, Steering};
+use dandori_model::wire::{Begun, Course, Exchange, Hello, Order, Report, Sampled, Serial, Steering};
 use dandori_model::{Invalid, Moment, NodeId, Resources, RunId};
 use dandori_store::{AttemptChange, NodeRecord, Phase, TaskRecord};
 
@@ -36,6 +39,10 @@ pub(super) struct Node {
     pub counted_as: Option<Resources>,
     /// By how many seconds its clock is ahead of the server's.
     pub skew: f64,
+    /// The cores that its tasks keep busy.
+    pub busy: f32,
+    pub sampling: series::Sampling,
+    states: states::States,
 }
 
 /// Why an exchange changed nothing.
@@ -95,6 +102,9 @@ impl Engine {
             standing: Standing::default(),
             counted_as: None,
             skew: 0.0,
+            busy: 0.0,
+            sampling: Default::default(),
+            states: Default::default(),
         };
         self.nodes.insert(id, node);
         self.tell_scheduler(id);
@@ -177,9 +187,11 @@ impl Engine {
             match report {
                 Report::Started(begun) => self.started(now, id, Begun { at: corrected(begun.at), ..begun }),
                 Report::Returned(run) => self.returned(now, id, run),
+                Report::Sampled(it) => self.sampled(id, Sampled { started: corrected(it.started), ..it }),
                 Report::Ended(mut ended) => {
                     (ended.started, ended.ended) = (corrected(ended.started), corrected(ended.ended));
                     self.nodes.get_mut(&id).map(|node| node.stale.remove(&ended.run));
+                    self.keep_series(id, &ended);
                     self.ended(now, id, ended);
                 }
             }
@@ -195,6 +207,7 @@ impl Engine {
         gauges.into_iter().for_each(|gauge| self.gauged(now, id, gauge));
         self.relieve(now, id, is_out_of_memory);
         self.tell_scheduler(id);
+        self.note_state(now, id);
         Ok(())
     }
 
@@ -208,6 +221,7 @@ impl Engine {
         let unsent = self.take_orders(id);
         self.nodes.entry(id).and_modify(|node| node.in_step = false);
         self.tell_scheduler(id);
+        self.note_state(now, id);
         self.to_ring.insert(id);
         for order in unsent {
             if let Order::Start(assignment) | Order::Ahead(assignment) = order {
@@ -220,6 +234,7 @@ impl Engine {
     pub fn tick(&mut self, now: Moment) {
         let (mut notable, mut changed) = (Vec::new(), Vec::new());
         for (&id, node) in &mut self.nodes {
+            node.sampling.retain(&node.runs);
             node.silent_ticks = node.silent_ticks.saturating_add(1);
             node.idle_ticks = if node.takes_work() { 0 } else { node.idle_ticks.saturating_add(1) };
             if node.standing.expire(now) || node.is_counted_on() != node.counted_as.is_some() {
@@ -235,6 +250,7 @@ impl Engine {
         self.review_shares(now);
         for id in changed {
             self.tell_scheduler(id);
+            self.note_state(now, id);
             self.review_node(id);
         }
         for (id, silent_ticks) in notable {

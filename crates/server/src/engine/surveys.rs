@@ -2,7 +2,7 @@
 
 use dandori_model::learn::{Forecast, ForecastStep, NodeForecast, Survey};
 use dandori_model::wire::Order;
-use dandori_model::{Moment, NodeId, Span};
+use dandori_model::{Moment, NodeId, Span, limits};
 use dandori_schedule::Pace;
 use dandori_store::Measured;
 
@@ -47,6 +47,7 @@ impl Engine {
             node.record.measured = measured;
             self.changes.nodes.insert(id, node.record.clone());
         }
+        node.busy = survey.busy.clamp(0.0, limits::CPUS as f32);
         node.forecast =
             survey.forecast.filter(|forecast| forecast.step > Span::ZERO).or(node.forecast.take());
         self.tell_pace(id);
