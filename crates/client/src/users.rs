@@ -42,6 +42,6 @@ impl Client {
     }
 }
 
-fn path(folder: &str, name: &str) -> Result<String> {
+pub(crate) fn path(folder: &str, name: &str) -> Result<String> {
     check_word(name).map(|()| format!("{folder}/{name}")).map_err(|invalid| Error::Unusable(invalid.0))
 }

@@ -110,6 +110,8 @@ words! {
     TokenKind {
         User = "user",
         Join = "join",
+        Session = "session",
+        Link = "link",
     }
 }
 
@@ -139,7 +141,7 @@ pub struct NewToken {
     pub user: Option<String>,
     /// To tell it from others.
     pub name: Option<String>,
-    /// It never outlasts the token that asks for it. By default it lasts as long.
+    /// It never outlasts the token that asks for it, or what a session came from. By default it lasts as long.
     pub valid_for: Option<Span>,
 }
 

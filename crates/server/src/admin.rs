@@ -36,6 +36,7 @@ pub fn admin_token(store: &mut Store, name: &str, saved: Option<String>) -> Resu
         created: at,
         created_by: name.into(),
         expires: None,
+        descent: Default::default(),
     };
     store.put_token(digest, &record)?;
     let detail = format!("{name} started the server, and {outcome}; token {}", record.id);

@@ -26,6 +26,11 @@ pub fn note(core: &mut Core, caller: &Caller, action: &str, detail: String) -> R
     Ok(core.store.add_to_audit(&entry(Some(&caller.user), caller.job, action, &detail))?)
 }
 
+/// As [`note`], for a user who has no token yet.
+pub fn note_by(core: &mut Core, user: &str, action: &str, detail: String) -> Result<()> {
+    Ok(core.store.add_to_audit(&entry(Some(user), None, action, &detail))?)
+}
+
 /// As [`note`], for what no user did.
 pub fn note_unsigned(core: &mut Core, action: &str, detail: String) -> Result<()> {
     Ok(core.store.add_to_audit(&entry(None, None, action, &detail))?)

@@ -6,7 +6,7 @@ use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use dandori_model::RunId;
 use dandori_model::access::LoginToken;
-use dandori_store::Cluster;
+use dandori_store::{Bearer, Cluster};
 
 const JOB_PREFIX: &str = "job.";
 const SECRET_BYTES: usize = 24;
@@ -22,14 +22,28 @@ fn random<const N: usize>() -> io::Result<[u8; N]> {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
     User,
+    Session,
+    Link,
     Node,
     Join,
 }
 
 impl Kind {
+    pub fn of(bearer: &Bearer) -> Self {
+        match bearer {
+            Bearer::User(_) => Self::User,
+            Bearer::Session(_) => Self::Session,
+            Bearer::Link(_) => Self::Link,
+            Bearer::Node(_) => Self::Node,
+            Bearer::Invitee { .. } => Self::Join,
+        }
+    }
+
     fn prefix(self) -> &'static str {
         match self {
             Self::User => LoginToken::PREFIX,
+            Self::Session => "session.",
+            Self::Link => "link.",
             Self::Node => "node.",
             Self::Join => "join.",
         }
@@ -38,6 +52,8 @@ impl Kind {
     pub fn noun(self) -> &'static str {
         match self {
             Self::User => "token",
+            Self::Session => "session",
+            Self::Link => "login link",
             Self::Node => "node's token",
             Self::Join => "join token",
         }
@@ -53,8 +69,9 @@ pub fn new_token(cluster: &Cluster, kind: Kind) -> io::Result<String> {
 
 /// Of a token that this cluster has made, whether or not it is still in force.
 pub fn kind_of(cluster: &Cluster, token: &str) -> Option<Kind> {
-    let kind =
-        [Kind::User, Kind::Node, Kind::Join].into_iter().find(|kind| token.starts_with(kind.prefix()))?;
+    let kind = [Kind::User, Kind::Session, Kind::Link, Kind::Node, Kind::Join]
+        .into_iter()
+        .find(|kind| token.starts_with(kind.prefix()))?;
     let mut bytes = [0; SECRET_BYTES + size_of::<u64>()];
     let length = BASE64_URL_SAFE_NO_PAD.decode_slice(&token[kind.prefix().len()..], &mut bytes).ok()?;
     let (secret, sealed) = bytes[..length].split_last_chunk()?;

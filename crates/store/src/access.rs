@@ -17,6 +17,10 @@ const EXPIRED_KEPT: Span = Span::seconds(30 * 86_400);
 #[serde(rename_all = "snake_case")]
 pub enum Bearer {
     User(String),
+    /// A user's browser.
+    Session(String),
+    /// Whoever comes first with it gets a session of this user.
+    Link(String),
     Node(NodeId),
     /// A machine that may join as a node.
     Invitee {
@@ -28,9 +32,23 @@ pub enum Bearer {
 }
 
 impl Bearer {
+    /// Every kind that can stand for this user.
+    pub fn all_for(user: &str) -> [Self; 3] {
+        [Self::User, Self::Session, Self::Link].map(|kind| kind(user.into()))
+    }
+
+    pub fn user(&self) -> Option<&str> {
+        match self {
+            Self::User(name) | Self::Session(name) | Self::Link(name) => Some(name),
+            Self::Node(_) | Self::Invitee { .. } => None,
+        }
+    }
+
     fn kind_and_subject(&self) -> (&'static str, String) {
         match self {
             Self::User(name) => ("user", name.clone()),
+            Self::Session(name) => ("session", name.clone()),
+            Self::Link(name) => ("link", name.clone()),
             Self::Node(node) => ("node", node.to_string()),
             Self::Invitee { .. } => ("invitee", String::new()),
         }
@@ -45,6 +63,28 @@ pub struct TokenRecord {
     pub created: Moment,
     pub created_by: String,
     pub expires: Option<Moment>,
+    #[serde(default)]
+    pub descent: Descent,
+}
+
+/// What a user's token, link or session owes to the one that it was got with.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Descent {
+    /// The id of the token whose revoking ends this link or session.
+    pub token: Option<String>,
+    /// Neither this, nor what its user gets with it, lasts longer.
+    pub until: Option<Moment>,
+    pub is_from_password: bool,
+}
+
+impl TokenRecord {
+    /// The descent of what its user gets with it.
+    pub fn legacy(&self) -> Descent {
+        match self.bearer {
+            Bearer::User(_) => Descent { token: Some(self.id.clone()), until: self.expires, ..self.descent },
+            _ => self.descent.clone(),
+        }
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -77,6 +117,12 @@ impl Reader {
         self.sql.all(query, values![kind, &*subject, now], |row| row.json())
     }
 
+    /// A user's unexpired sessions and links.
+    pub fn logins_of(&self, user: &str, now: Moment) -> Result<Vec<TokenRecord>> {
+        let of = |kind: fn(String) -> Bearer| self.tokens_of(&kind(user.into()), now);
+        Ok([of(Bearer::Session)?, of(Bearer::Link)?].concat())
+    }
+
     /// All unexpired tokens but those of nodes.
     pub fn tokens(&self, now: Moment) -> Result<Vec<TokenRecord>> {
         let query = "SELECT record FROM tokens WHERE kind <> 'node' AND (expires IS NULL OR expires >= $1)";
@@ -106,8 +152,10 @@ impl Reader {
     }
 
     pub fn audit(&self, query: &AuditQuery, limit: u32) -> Result<AuditPage> {
-        let text = "SELECT id, record FROM audit WHERE id <= $1 AND at >= $2 AND (actor = $3 OR $3 = '')
-            ORDER BY id DESC LIMIT $4";
+        let whose = if query.user.is_some() { "actor = $3" } else { "$3 = ''" };
+        let text = &format!(
+            "SELECT id, record FROM audit WHERE id <= $1 AND at >= $2 AND {whose} ORDER BY id DESC LIMIT $4"
+        );
         let since = query.since.unwrap_or(Moment::from_micros(0));
         let user = query.user.as_deref().unwrap_or_default();
         let bounds = values![query.from.unwrap_or(u64::MAX), since, user, limit + 1];

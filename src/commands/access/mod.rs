@@ -1,9 +1,11 @@
-//! `user`, `token`, `login`, `logout` and `audit`.
+//! `user`, `token`, `login`, `logout`, `web`, `password` and `audit`.
 
 mod audit;
 mod login;
+mod password;
 mod token;
 mod user;
+mod web;
 
 use std::process::ExitCode;
 
@@ -15,6 +17,25 @@ use crate::cli::examples;
 
 #[derive(Subcommand)]
 pub enum Command {
+    /// Print a link that logs a browser in to the web interface, once
+    #[command(after_help = examples![
+        "dandori web",
+        "xdg-open \"$(dandori web)\"",
+        "dandori web --user ann --valid-for 3d   # as an admin, to send to Ann",
+    ])]
+    Web(web::Web),
+
+    /// Set a password for the web interface
+    ///
+    /// It is asked for, or read from stdin. If your token was made in a browser that logged in by password, the
+    /// old password comes first. The user's browsers are logged out.
+    #[command(after_help = examples![
+        "dandori password",
+        "dandori password ann < password.txt   # as an admin",
+        "dandori password --remove",
+    ])]
+    Password(password::PasswordFlags),
+
     /// Save a user's token, so that commands on this machine go to its server
     ///
     /// Without TOKEN it is read from stdin, or asked for. That keeps it out of `ps` and the shell's history.
@@ -45,6 +66,8 @@ pub enum Command {
 impl Command {
     pub fn execute(self) -> Result<ExitCode> {
         match self {
+            Self::Web(flags) => web::web(flags),
+            Self::Password(flags) => password::password(flags),
             Self::Login(flags) => login::login(flags),
             Self::Logout(flags) => login::logout(flags),
             Self::User(command) => command.execute(),

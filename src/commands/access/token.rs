@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use clap::{Args, Subcommand};
 use dandori_client::Client;
 use dandori_model::Span;
-use dandori_model::access::{Address, Issued, LoginToken, NewToken, Token, TokenQuery};
+use dandori_model::access::{Address, Issued, LoginToken, NewToken, Token, TokenKind, TokenQuery};
 use serde_json::json;
 
 use super::word;
@@ -23,7 +23,7 @@ pub enum Command {
     ])]
     Create(Create),
 
-    /// List your tokens, or as an admin everyone's and the join tokens
+    /// List your tokens and browser sessions, or as an admin everyone's and the join tokens
     #[command(after_help = examples!["dandori token list", "dandori token list --user ann --json"])]
     List(List),
 
@@ -109,6 +109,8 @@ fn list(tokens: &[Token], format: Format) -> Result<()> {
         let users =
             token.users.as_ref().map(|users| Vec::from_iter(users.iter().map(String::as_str)).join(","));
         let notes = [
+            (token.kind == TokenKind::Session).then(|| "browser session".into()),
+            (token.kind == TokenKind::Link).then(|| "login link".into()),
             token.is_current.then(|| "in use here".into()),
             users.map(|users| format!("serves {users}")),
             token.replace.then(|| "may replace a node".into()),

@@ -1,4 +1,4 @@
-//! Who is calling. Every route takes one of these three, so none is open.
+//! Who is calling. Every route but the login takes one of these three, so none is open.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -9,7 +9,7 @@ use axum::http::{StatusCode, header};
 use dandori_model::access::LoginToken;
 use dandori_model::api::Selection;
 use dandori_model::{JobId, NodeId, RunId};
-use dandori_store::{Bearer, Digest, JobFilter, JobRecord, Reader, TokenRecord};
+use dandori_store::{Bearer, Descent, Digest, JobFilter, JobRecord, Reader, TokenRecord};
 
 use crate::audit::Witness;
 use crate::driver::now;
@@ -96,6 +96,13 @@ impl Caller {
         Err(unauthorized("the token or its user was changed during the request; try again"))
     }
 
+    /// What binds a token, link or password that the caller gets for this user. Or a token that expires would be
+    /// as good as one that does not.
+    pub fn legacy_to(&self, user: Option<&str>) -> Descent {
+        let own = self.token.as_ref().filter(|_| user == Some(&self.user));
+        own.map(|token| token.legacy()).unwrap_or_default()
+    }
+
     /// The caller's own jobs among a selection that names no ids.
     pub fn filter(&self, select: &Selection) -> JobFilter {
         JobFilter {
@@ -146,7 +153,7 @@ fn in_force(parts: &Parts, shared: &Shared, wanted: Kind) -> Result<Arc<TokenRec
     };
     let Some(kind) = secrets::kind_of(&shared.cluster, token) else {
         let told = match wanted {
-            Kind::User => {
+            Kind::User | Kind::Session | Kind::Link => {
                 "the server knows no user by this token; check DANDORI_TOKEN and DANDORI_URL".into()
             }
             Kind::Node => format!("the server knows no node by this token; {}", renewal(wanted)),
@@ -160,7 +167,7 @@ fn in_force(parts: &Parts, shared: &Shared, wanted: Kind) -> Result<Arc<TokenRec
         return refuse(None, noted, format!("this {noun} was revoked, or expired long ago; {renewal}"));
     };
     if let Some(expired) = record.expires.filter(|&expires| expires < now()) {
-        let user = if let Bearer::User(user) = &record.bearer { Some(&**user) } else { None };
+        let user = record.bearer.user();
         let noted = format!("{noun} {} has expired", record.id);
         return refuse(
             user,
@@ -174,6 +181,7 @@ fn in_force(parts: &Parts, shared: &Shared, wanted: Kind) -> Result<Arc<TokenRec
 fn renewal(kind: Kind) -> &'static str {
     match kind {
         Kind::User => "an admin makes a new one with `dandori token create --user NAME`",
+        Kind::Session | Kind::Link => "log in again, or get a new link with `dandori web`",
         Kind::Node => "join again with a new `dandori node token`",
         Kind::Join => "get a new one with `dandori node token`",
     }
@@ -193,7 +201,9 @@ impl FromRequestParts<Arc<Shared>> for Caller {
             return Self::of_run(shared, run, witness).await;
         }
         let record = in_force(parts, shared, Kind::User)?;
-        let Bearer::User(name) = &record.bearer else { return Err(wrong_kind("a user's token")) };
+        let (Bearer::User(name) | Bearer::Session(name)) = &record.bearer else {
+            return Err(wrong_kind("a user's token"));
+        };
         let user = shared.user(name)?.filter(|user| user.removed.is_none());
         let user = user.ok_or_else(|| unauthorized("this token's user was removed; ask an admin"))?;
         Ok(Self {

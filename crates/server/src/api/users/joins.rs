@@ -44,6 +44,7 @@ pub async fn join(shared: &Shared, invitee: Invitee, name: String) -> Result<Str
             created: core.now,
             created_by: invitee.invited_by,
             expires: None,
+            descent: Default::default(),
         };
         Ok(core.store.put_token(digest, &record)?)
     });

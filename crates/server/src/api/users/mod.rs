@@ -11,7 +11,7 @@ use utoipa_axum::routes;
 pub use access::{Access, change};
 pub use joins::join;
 pub use people::present;
-pub use tokens::{issue, reach};
+pub use tokens::{Terms, describe, issue, may_manage, mint, reach, view};
 
 use super::Routes;
 

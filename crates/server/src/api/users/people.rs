@@ -99,7 +99,7 @@ pub async fn change_user(
     changed.await.map(Json)
 }
 
-/// Removes a user, and revokes their tokens and the join tokens that they made. For admins.
+/// Removes a user, with their tokens, sessions and password, and the join tokens that they made. For admins.
 #[utoipa::path(delete, path = "/v1/users/{name}", params(("name" = String, Path), RemovalQuery), responses((status = OK, body = ChangedUser)))]
 pub async fn remove_user(
     State(shared): App,
@@ -114,7 +114,8 @@ pub async fn remove_user(
         keep_an_admin(core, &before)?;
         let cancelled = cancel_jobs(core, &before, query.cancel_jobs)?;
         revoke_invitations(core, &before)?;
-        core.store.revoke_tokens_of(&Bearer::User(name))?;
+        Bearer::all_for(&name).iter().try_for_each(|bearer| core.store.revoke_tokens_of(bearer))?;
+        core.store.remove_password(&name)?;
         audit::note(core, &caller, "user remove", describe(&before) + &casualties(&cancelled))?;
         let user = User { admin: false, removed: Some(core.now), ..before };
         core.store.put_user(&user)?;

@@ -4,8 +4,8 @@ use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
 use dandori_model::access::{Issued, NewToken, Reach, TOKENS, Token, TokenKind, TokenQuery};
-use dandori_model::{Invalid, Span, check_word, limits};
-use dandori_store::{Bearer, Cluster, Digest, TokenRecord};
+use dandori_model::{Invalid, Moment, Span, check_word, limits};
+use dandori_store::{Bearer, Cluster, Descent, Digest, TokenRecord};
 
 use super::people::present;
 use crate::api::extract::{Body, Path, Query};
@@ -16,7 +16,7 @@ use crate::failure::{Failure, Result};
 use crate::secrets::{self, Kind};
 use crate::shared::Shared;
 
-/// Unexpired tokens, oldest first, without their secrets.
+/// Unexpired tokens, sessions and login links, oldest first, without their secrets.
 #[utoipa::path(get, path = "/v1/tokens", params(TokenQuery), responses((status = OK, body = Vec<Token>)))]
 pub async fn list_tokens(
     State(shared): App,
@@ -26,7 +26,10 @@ pub async fn list_tokens(
     let user = query.user.or_else(|| (!caller.is_admin).then(|| caller.user.clone()));
     may_manage(&caller, user.as_deref())?;
     let records = shared.read(move |reader| match user {
-        Some(user) => Ok(reader.tokens_of(&Bearer::User(present(reader, &user)?.name), now())?),
+        Some(user) => {
+            let tokens = reader.tokens_of(&Bearer::User(present(reader, &user)?.name), now())?;
+            Ok([tokens, reader.logins_of(&user, now())?].concat())
+        }
         None => Ok(reader.tokens(now())?),
     });
     let mut records = records.await?;
@@ -55,7 +58,8 @@ pub async fn create_token(
     Ok(Json(Issued { secret, token, server: reach(&shared) }))
 }
 
-/// Revokes one of the caller's tokens, or as an admin anyone's or a join token.
+/// Revokes one of the caller's tokens, or as an admin anyone's or a join token. The sessions and links that came
+/// from it end too.
 #[utoipa::path(delete, path = "/v1/tokens/{id}", params(("id" = String, Path)), responses((status = OK, body = Token)))]
 pub async fn revoke_token(State(shared): App, caller: Caller, Path(id): Path<String>) -> Result<Json<Token>> {
     may_manage(&caller, Some(&caller.user))?;
@@ -71,6 +75,11 @@ pub async fn revoke_token(State(shared): App, caller: Caller, Path(id): Path<Str
         let token = view(record.ok_or_else(unknown)?, &caller);
         may_manage(&caller, token.user.as_deref())?;
         core.store.revoke_token(&id)?;
+        if let Some(user) = &token.user {
+            let logins = core.store.logins_of(user, core.now)?;
+            let mut heirs = logins.iter().filter(|login| login.descent.token.as_ref() == Some(&id));
+            heirs.try_for_each(|login| core.store.revoke_token(&login.id))?;
+        }
         audit::note(core, &caller, "token revoke", describe(&token))?;
         Ok(token)
     });
@@ -78,9 +87,10 @@ pub async fn revoke_token(State(shared): App, caller: Caller, Path(id): Path<Str
 }
 
 /// `None` is for tokens that are not one user's.
-fn may_manage(caller: &Caller, user: Option<&str>) -> Result<()> {
+pub fn may_manage(caller: &Caller, user: Option<&str>) -> Result<()> {
     if caller.job.is_some() {
-        return Err(caller.refuse("a job's token cannot make, list or revoke tokens; use your own"));
+        return Err(caller
+            .refuse("a job's token cannot make, list or revoke tokens, links or passwords; use your own"));
     }
     if user == Some(&caller.user) { Ok(()) } else { caller.must_be_admin() }
 }
@@ -100,23 +110,31 @@ pub fn issue(
             format!("there are {TOKENS} such tokens already; free some with `dandori token revoke`");
         return Err(Invalid(message).into());
     }
-    let kind = if matches!(bearer, Bearer::User(_)) { Kind::User } else { Kind::Join };
-    let secret = secrets::new_token(cluster, kind).map_err(no_randomness)?;
     let asked = valid_for.map(|span| core.now + span.min(limits::SPAN));
-    // Or a token that expires would be as good as one that does not.
-    let is_own = matches!(&bearer, Bearer::User(user) if *user == caller.user);
-    let longest = caller.token.as_ref().and_then(|token| token.expires).filter(|_| is_own);
-    let digest = Digest::of(&secret);
-    let record = TokenRecord {
-        id: digest.id(),
-        bearer,
-        name,
-        created: core.now,
-        created_by: caller.user.clone(),
-        expires: asked.into_iter().chain(longest).min(),
-    };
-    core.store.put_token(digest, &record)?;
+    let descent = Descent { token: None, ..caller.legacy_to(bearer.user()) };
+    let terms = Terms { bearer, name, created_by: caller.user.clone(), asked, descent };
+    let (secret, record) = mint(core, cluster, terms)?;
     Ok((secret, view(record, caller)))
+}
+
+pub struct Terms {
+    pub bearer: Bearer,
+    pub name: Option<String>,
+    pub created_by: String,
+    /// When it expires, unless its descent allows less.
+    pub asked: Option<Moment>,
+    pub descent: Descent,
+}
+
+/// As [`issue`], with no questions asked.
+pub fn mint(core: &Core, cluster: &Cluster, terms: Terms) -> Result<(String, TokenRecord)> {
+    let Terms { bearer, name, created_by, asked, descent } = terms;
+    let secret = secrets::new_token(cluster, Kind::of(&bearer)).map_err(no_randomness)?;
+    let (digest, expires) = (Digest::of(&secret), asked.into_iter().chain(descent.until).min());
+    let record =
+        TokenRecord { id: digest.id(), bearer, name, created: core.now, created_by, expires, descent };
+    core.store.put_token(digest, &record)?;
+    Ok((secret, record))
 }
 
 pub fn no_randomness(error: std::io::Error) -> Failure {
@@ -133,9 +151,11 @@ pub fn reach(shared: &Shared) -> Reach {
     }
 }
 
-fn view(record: TokenRecord, caller: &Caller) -> Token {
+pub fn view(record: TokenRecord, caller: &Caller) -> Token {
     let (kind, user, users, replace) = match record.bearer {
         Bearer::User(user) => (TokenKind::User, Some(user), None, false),
+        Bearer::Session(user) => (TokenKind::Session, Some(user), None, false),
+        Bearer::Link(user) => (TokenKind::Link, Some(user), None, false),
         Bearer::Invitee { users, replace } => (TokenKind::Join, None, users, replace),
         Bearer::Node(_) => (TokenKind::Join, None, None, false),
     };
@@ -153,10 +173,11 @@ fn view(record: TokenRecord, caller: &Caller) -> Token {
     }
 }
 
-fn describe(token: &Token) -> String {
+pub fn describe(token: &Token) -> String {
     let until = token.expires.map(|expires| format!(", until {expires}")).unwrap_or_default();
     match &token.user {
-        Some(user) => format!("token {} of {user}{until}", token.id),
+        Some(user) if token.kind == TokenKind::User => format!("token {} of {user}{until}", token.id),
+        Some(user) => format!("{} {} of {user}{until}", token.kind, token.id),
         None => format!("join token {}{until}", token.id),
     }
 }
