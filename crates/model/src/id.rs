@@ -22,6 +22,7 @@ macro_rules! id {
 
 id! {
     /// A job. Ids grow and are never reused.
+    #[derive(Default)]
     JobId(u64)
 }
 id! {

@@ -1,6 +1,7 @@
 //! What is stored. Their JSON is a stored format: a new field needs a default.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use dandori_model::apps::Filled;
 use dandori_model::learn::{Estimate, Finish, MemoryCurve, Profile, Speed};
@@ -13,6 +14,7 @@ use dandori_model::{
 use serde::{Deserialize, Serialize};
 
 use crate::Line;
+use crate::usage::{Ledger, Level};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct JobRecord {
@@ -25,6 +27,9 @@ pub struct JobRecord {
     pub name: String,
     /// The name was stated. Otherwise it is the program's, which other users must not see.
     pub is_named: bool,
+    /// What its usage is booked under, if that is not its name. It is seldom set, so the pointer is a thin one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub app: Option<Arc<String>>,
     pub request: Request,
     #[serde(default, skip_serializing_if = "Placement::is_plain")]
     pub placement: Placement,
@@ -52,6 +57,9 @@ pub struct JobRecord {
     /// Of a single task's last attempt, or of the job as a whole.
     pub verdict: Verdict,
     pub submitted: Moment,
+    /// Since when its next task has been free to start. Never, while none is.
+    #[serde(default = "never", skip_serializing_if = "is_never")]
+    pub ready: Moment,
     pub started: Option<Moment>,
     pub ended: Option<Moment>,
     pub attempts: u32,
@@ -67,6 +75,14 @@ pub struct JobRecord {
     /// Of its runs on several nodes.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub gangs: BTreeMap<RunId, GangRecord>,
+}
+
+fn never() -> Moment {
+    Moment::NEVER
+}
+
+fn is_never(moment: &Moment) -> bool {
+    *moment == Moment::NEVER
 }
 
 /// The nodes of one run, and how far each has come.
@@ -189,6 +205,12 @@ pub struct Run {
     /// Time spent suspended, before `suspended_since`.
     pub paused: Span,
     pub suspended_since: Option<Moment>,
+    /// How long its task had been free to start.
+    #[serde(default)]
+    pub waited: Span,
+    /// When it was given up for lost. It is booked only once it is sure not to be found again.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub given_up: Option<Moment>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -261,6 +283,11 @@ impl Expectation {
 }
 
 impl JobRecord {
+    /// The name of its application, or else of its program.
+    pub fn app(&self) -> &str {
+        self.app.as_deref().unwrap_or(&self.name)
+    }
+
     /// The record that an untouched task would have.
     pub fn untouched_task(&self, index: u32) -> TaskRecord {
         let phase = self.abandoned.map_or(Phase::QUEUED, Phase::Ended);
@@ -412,6 +439,7 @@ pub struct Changes {
     pub tasks: BTreeMap<(JobId, u32), TaskRecord>,
     pub attempts: Vec<AttemptChange>,
     pub lessons: Vec<Lesson>,
+    pub ledger: Ledger,
     pub nodes: BTreeMap<NodeId, NodeRecord>,
     /// `None` removes one.
     pub definitions: BTreeMap<(Kind, String), Option<Definition>>,
@@ -427,5 +455,6 @@ pub struct Unfinished {
     pub nodes: Vec<NodeRecord>,
     pub definitions: Vec<Definition>,
     pub charges: Vec<(Payer, Charge)>,
+    pub levels: BTreeMap<Level, u64>,
     pub counters: Counters,
 }

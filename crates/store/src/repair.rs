@@ -110,7 +110,11 @@ fn salvage(old: &Reader, copy: &Reader, noted: Option<Mark>, new: &Cluster) -> R
     };
     for table in tables().into_iter().map(|table| table.name) {
         let is_special = SPECIAL.contains(&table) || BULK.iter().any(|&(bulk, _)| bulk == table);
-        if !is_special && !copy_rows(old, copy, table, "TRUE", &[])? {
+        // Totals that lack a row would be wrong for ever, and the server works them out again.
+        if !is_special
+            && !crate::usage::DERIVED.contains(&table)
+            && !copy_rows(old, copy, table, "TRUE", &[])?
+        {
             report.incomplete_tables.push(table);
         }
     }

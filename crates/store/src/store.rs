@@ -10,6 +10,7 @@ use dandori_model::{NodeId, counted};
 use crate::mark::{Mark, MarkFile};
 pub use crate::sql::{Candidate, Database, Lease, PostgresUrl};
 use crate::sql::{Sql, values};
+use crate::usage::Backlog;
 use crate::{Changes, Counters, Error, NodeRecord, Reserve, Result, Unfinished};
 
 pub(crate) const DATABASE: &str = "dandori.db";
@@ -100,6 +101,7 @@ pub struct Store {
     role: Role,
     mark: Mark,
     pub reserve: Reserve,
+    pub(crate) backlog: Backlog,
 }
 
 enum Role {
@@ -125,6 +127,10 @@ impl Deref for Store {
 }
 
 impl Store {
+    fn new(reader: Reader, role: Role, mark: Mark, reserve: Reserve) -> Self {
+        Self { reader, role, mark, reserve, backlog: Backlog::default() }
+    }
+
     /// Checks the database and takes it over from any other server. If there is none, one is made for `new`.
     pub fn open(folder: &Path, new: &Cluster) -> Result<Self> {
         DirBuilder::new()
@@ -156,7 +162,7 @@ impl Store {
             _ => {}
         }
         let role = Role::Owner { epoch: begin_epoch(sql, found, new)?, mark_file: MarkFile::open(folder)? };
-        Ok(Self { reader, role, mark: found.unwrap_or_default(), reserve: Reserve::new(folder) })
+        Ok(Self::new(reader, role, found.unwrap_or_default(), Reserve::new(folder)))
     }
 
     /// Takes a PostgreSQL database over. If it is empty, `new` is made in it; without `new`, that is an error.
@@ -170,19 +176,14 @@ impl Store {
             (None, None) => return Err(Error::Emptied(lease.url().to_string())),
         };
         let role = Role::Leader { epoch: begin_epoch(&reader.sql, found, &cluster)?, lease: lease.clone() };
-        Ok(Self { reader, role, mark: found.unwrap_or_default(), reserve: Reserve::none() })
+        Ok(Self::new(reader, role, found.unwrap_or_default(), Reserve::none()))
     }
 
     /// For a standby to add its admin's token with, and for nothing that the leader holds in memory. `None` until
     /// the leader has made the cluster.
     pub fn beside(url: &PostgresUrl) -> Result<Option<Self>> {
         let reader = Reader::connect(&Database::Postgres(url.clone()))?;
-        Ok(reader.mark_if_made()?.map(|mark| Self {
-            reader,
-            role: Role::Guest,
-            mark,
-            reserve: Reserve::none(),
-        }))
+        Ok(reader.mark_if_made()?.map(|mark| Self::new(reader, Role::Guest, mark, Reserve::none())))
     }
 
     pub fn set_certificate(&self, pem: &str) -> Result<()> {
@@ -209,7 +210,7 @@ impl Store {
         for job in jobs.iter().filter(|job| job.untouched.len() < job.tasks.total()) {
             tasks.extend(self.unfinished_tasks(job.id)?);
         }
-        Ok(Unfinished { jobs, tasks, counters: self.mark.counters, ..self.setup()? })
+        Ok(Unfinished { jobs, tasks, levels: self.levels()?, counters: self.mark.counters, ..self.setup()? })
     }
 
     pub fn write(&mut self, changes: &Changes) -> Result<()> {
@@ -220,6 +221,7 @@ impl Store {
         self.put_tasks(changes.tasks.values())?;
         self.change_attempts(&changes.attempts)?;
         self.add_lessons(changes)?;
+        self.book(&changes.ledger)?;
         self.write_setup(changes)
     }
 

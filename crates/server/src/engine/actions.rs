@@ -268,6 +268,9 @@ impl Engine {
 
 fn updated(before: &JobRecord, update: &Update) -> Result<JobRecord, Invalid> {
     let mut job = before.clone();
+    if update.name.is_some() {
+        job.app = Some(before.app().to_owned().into());
+    }
     job.name = update.name.clone().unwrap_or(job.name);
     job.is_named |= update.name.is_some();
     job.request.cpus = update.cpus.or(job.request.cpus);

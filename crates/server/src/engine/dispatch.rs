@@ -46,6 +46,7 @@ impl Engine {
         for (node, job) in std::mem::take(&mut self.hungry) {
             self.hold_ahead(now, node, job);
         }
+        self.book_licenses(now);
     }
 
     /// Asks for a job's held work back from wherever it is.
@@ -78,7 +79,7 @@ impl Engine {
         };
         let members: Vec<_> =
             [(start.slot, start.devices)].into_iter().chain(start.others).map(member).collect();
-        let Some((task, run, assignment)) = self.assign(start.job, members[0]) else { return };
+        let Some((task, run, assignment)) = self.assign(now, start.job, members[0]) else { return };
         let Some(gang) = self.describe_gang(start.job, &members) else {
             self.begin(now, task, run, now);
             return self.order(run.node, Order::Start(assignment));
@@ -113,7 +114,12 @@ impl Engine {
         has_gpus.then(|| member.devices.iter().collect())
     }
 
-    fn assign(&mut self, job: JobId, place: MemberRecord) -> Option<(TaskRecord, Run, Assignment)> {
+    fn assign(
+        &mut self,
+        now: Moment,
+        job: JobId,
+        place: MemberRecord,
+    ) -> Option<(TaskRecord, Run, Assignment)> {
         let MemberRecord { node, room, devices, .. } = place;
         let job = self.jobs.get(&job)?;
         let (record, task) = (&job.record, job.next_queued()?);
@@ -133,6 +139,8 @@ impl Engine {
             started: None,
             paused: Span::ZERO,
             suspended_since: None,
+            waited: self.accounting.waited(now, job, task.index),
+            given_up: None,
         };
 
         let assignment = Assignment {
@@ -155,7 +163,7 @@ impl Engine {
         let (wanted, room) = self.wanted_ahead(node, job).unwrap_or_default();
         let place = MemberRecord { node, room, devices: Devices::default(), stage: Stage::Sent };
         for _ in 0..wanted {
-            let Some((task, run, assignment)) = self.assign(job, place) else { break };
+            let Some((task, run, assignment)) = self.assign(now, job, place) else { break };
             self.set_phase(now, task, Phase::Placed(run));
             self.order(node, Order::Ahead(assignment));
             self.holding.insert((node, job));

@@ -1,6 +1,7 @@
 //! A job's life: submission, the state that follows from its tasks, and what its end means for others.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use dandori_model::policy::{DEFAULT_QUEUE, Kind};
 use dandori_model::{
@@ -138,6 +139,11 @@ impl Engine {
         };
         let id = self.changes.counters.next_job;
         self.changes.counters.next_job.0 += 1;
+        let name = submission.name();
+        let app = submission
+            .form
+            .as_ref()
+            .map_or_else(|| submission.launch.program.name(), |form| form.app.clone());
         self.add_job(JobRecord {
             id,
             user: user.into(),
@@ -148,7 +154,8 @@ impl Engine {
             },
             volume: submission.launch.whereabouts.as_ref().map(|it| it.volume.clone()),
             parent,
-            name: submission.name(),
+            app: (app != name).then(|| Arc::new(app)),
+            name,
             is_named: submission.name.is_some(),
             request: self.within_queue(submission.request, &submission.placement),
             priority: submission.priority,
@@ -166,6 +173,7 @@ impl Engine {
             tasks: TaskCounts::default(),
             verdict: Verdict::default(),
             submitted: now,
+            ready: now,
             started: None,
             ended: None,
             attempts: 0,
@@ -247,6 +255,7 @@ impl Engine {
         if let Some(Wait::Begin { at } | Wait::Reservation { start: at, .. }) = obstacle {
             self.begins.insert((at, id));
         }
+        self.accounting.review(now, job, obstacle.is_none());
         self.scheduler.set_waiting(id, obstacle.is_none().then(|| job.waiting(&self.classes)));
     }
 

@@ -2,6 +2,7 @@
 //! from it is collected as [`Changes`] to commit and as orders for nodes, which must not leave before that commit.
 //! The engine does no I/O, and holds only what has not ended.
 
+mod accounting;
 mod actions;
 mod admission;
 mod classes;
@@ -58,6 +59,7 @@ pub struct Engine {
     policy: policy::Policy,
     pools: BTreeMap<pools::Pool, PoolId>,
     shares: shares::Shares,
+    accounting: accounting::Accounting,
     evidence: standing::Evidence,
     /// Removed nodes count too.
     last_node: u32,
@@ -111,7 +113,8 @@ struct RunEntry {
 impl Engine {
     /// Every node starts with a clean slate, so time that the server was down counts against none.
     pub fn load(now: Moment, stored: Unfinished, rules: Rules) -> Self {
-        let mut engine = Self { rules, ..Self::default() };
+        let mut engine =
+            Self { rules, accounting: accounting::Accounting::new(stored.levels), ..Self::default() };
         for node in stored.nodes {
             engine.add_node(node);
         }
@@ -140,6 +143,8 @@ impl Engine {
 
     pub fn take_changes(&mut self, now: Moment) -> Changes {
         self.settle(now);
+        self.book_cores(now);
+        self.changes.ledger.at = now;
         let empty = Changes { counters: self.changes.counters, ..Changes::default() };
         std::mem::replace(&mut self.changes, empty)
     }

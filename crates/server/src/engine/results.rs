@@ -3,6 +3,7 @@
 use dandori_model::learn::MemoryCurve;
 use dandori_model::wire::{Begun, Captured, Course, Ended, Ending, Lack};
 use dandori_model::{Attempt, Cause, JobId, Moment, NodeId, RunId, State, Stream, Usage, Verdict, limits};
+use dandori_store::usage::{self, Ran};
 use dandori_store::{AttemptChange, AttemptRecord, Eviction, Kept, Limits, Phase, Run, Stage, TaskRecord};
 
 use super::Engine;
@@ -181,6 +182,7 @@ impl Engine {
 
     fn conclude(&mut self, now: Moment, mut task: TaskRecord, run: Run, outcome: Outcome, lost: Option<Run>) {
         let Outcome { mut state, mut verdict, started, ended, usage, output } = outcome;
+        let lost = lost.map(|run| Run { given_up: Some(now), ..run });
         let (node, another_try) = (self.node_name(run.node), self.phase_without_run(task.job, run, lost));
         let peak = usage.unwrap_or_default().peak_memory;
         let is_cancelled = run.course == Course::Stop && run.eviction.is_none();
@@ -222,6 +224,21 @@ impl Engine {
                 (record.verdict, record.started, record.ended) =
                     (verdict.clone(), Some(started), Some(ended));
             }
+        }
+
+        // One that may yet be found is booked when its task moves on.
+        if !tries_again || another_try.run().is_none() {
+            let outcome = match state {
+                State::Succeeded => usage::Outcome::Succeeded,
+                State::Failed => usage::Outcome::Failed,
+                _ => usage::Outcome::Neither,
+            };
+            let ran = self.ran(task, run, started, ended);
+            self.changes.ledger.runs.extend(ran.map(|ran| Ran {
+                outcome,
+                used: usage.map(Into::into),
+                ..ran
+            }));
         }
 
         let mut small = Vec::new();

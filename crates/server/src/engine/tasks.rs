@@ -54,9 +54,12 @@ impl Engine {
     }
 
     pub(super) fn put_task(&mut self, now: Moment, task: TaskRecord) {
+        self.book_if_left(task);
         let Some(job) = self.jobs.get_mut(&task.job) else { return };
         job.record.untouched.remove(task.index);
-        job.again.remove(&task.index);
+        if job.again.remove(&task.index) && !matches!(task.phase, Phase::Queued { held: false, .. }) {
+            self.accounting.requeued.remove(&(task.job, task.index));
+        }
         let (mut watched, mut freed, mut taken) = (None, 0, 0);
         if let Some(before) = job.tasks.remove(&task.index) {
             *job.counts.get_mut(before.phase.state()) -= 1;
@@ -84,6 +87,9 @@ impl Engine {
         }
         if let Phase::Queued { held: false, .. } = task.phase {
             job.again.insert(task.index);
+            if job.record.is_array {
+                self.accounting.requeued.entry((task.job, task.index)).or_insert(now);
+            }
         }
         if let Some(run) = task.phase.run() {
             let since = run.started.filter(|_| matches!(task.phase, Phase::Placed(_)));
@@ -141,7 +147,7 @@ impl Engine {
             .extend(others.filter_map(|member| Some(self.nodes.get(&member.node)?.record.name.clone())));
         record.started.get_or_insert(at);
         record.attempts = record.attempts.max(attempts);
-        let phase = Phase::Placed(Run { started: Some(at), ..run });
+        let phase = Phase::Placed(Run { started: Some(at), given_up: None, ..run });
         self.put_task(now, TaskRecord { attempts, phase, ..task });
     }
 
@@ -154,6 +160,10 @@ impl Engine {
         }
         let phase = self.phase_without_run(task.job, run, None);
         self.put_task(now, TaskRecord { attempts, phase, ..task });
+        // Its wait goes on from where it began.
+        let ready = run.started.unwrap_or(now) - run.waited;
+        self.accounting.requeued.entry((task.job, task.index)).and_modify(|own| *own = ready);
+        self.jobs.entry(task.job).and_modify(|job| job.record.ready = job.record.ready.min(ready));
     }
 
     /// Where a task goes when it has to start over, given what its user last wanted of the run.
