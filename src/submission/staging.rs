@@ -5,8 +5,9 @@ use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail};
 use clap::{Args, ValueHint};
-use dandori_files::{Numbers, Patterns, Purpose, arrival};
+use dandori_files::{Link, Numbers, Patterns, Purpose, arrival};
 use dandori_model::files::Staging;
+use dandori_model::workspace::{INPUT_PREFIX, Place};
 use dandori_model::{Input, Launch, OsText, Output, Program, Submission, Tasks};
 
 use super::is_deferred;
@@ -25,7 +26,8 @@ pub struct Flags {
     /// Run on any node, in an empty scratch folder, with that node's environment plus --env
     #[arg(long, help_heading = FILES)]
     stage: bool,
-    /// Send this file or folder to the scratch folder, as it is now. Implies --stage
+    /// Send this file or folder to the scratch folder, as it is now; workspace:PATH is one of your workspace.
+    /// Implies --stage
     #[arg(long, value_name = "PATH", value_hint = ValueHint::AnyPath, help_heading = FILES)]
     input: Vec<PathBuf>,
     /// Keep what matches when the job ends, for `dandori get`, like out, '*.csv' or out_%a. Implies --stage
@@ -36,6 +38,13 @@ pub struct Flags {
 impl Flags {
     pub fn is_staged(&self) -> bool {
         self.stage || !self.input.is_empty() || !self.collect.is_empty()
+    }
+
+    /// Stages the job of an application, with its files and patterns.
+    pub fn add(&mut self, inputs: Vec<PathBuf>, collect: Vec<String>) {
+        self.stage = true;
+        self.input.extend(inputs);
+        self.collect.extend(collect);
     }
 
     /// Settles what travels each way, and points the job's own paths at where their files will be.
@@ -50,6 +59,10 @@ impl Flags {
         let mut sent = Sent { folder: &folder, paths: Vec::new(), arrivals: Vec::new() };
         for input in &self.input {
             check_form(input, has_lines)?;
+            if let Some(path) = in_workspace(input) {
+                sent.add_from_workspace(input, path)?;
+                continue;
+            }
             sent.add(input).map_err(|error| match why_missing(&folder, input, is_deferred) {
                 Some(hint) => anyhow!("{error:#}. {hint}"),
                 None => error,
@@ -57,6 +70,7 @@ impl Flags {
         }
         send_program(launch, &mut sent, has_lines)?;
         send_stdin(launch, &mut sent)?;
+        sent.check_one_source()?;
 
         let mut collect = self.collect;
         for output in [&launch.stdout, &launch.stderr] {
@@ -108,11 +122,22 @@ pub fn upload(connection: &Connection, submission: &mut Submission) -> Result<()
     let Some(staging) = staging.as_mut().filter(|it| !it.paths.is_empty() && !it.has_inputs()) else {
         return Ok(());
     };
+    let stored: Vec<_> =
+        staging.paths.iter().filter_map(|it| in_workspace(it.as_path())).map(String::from).collect();
+    if !stored.is_empty() {
+        let parcel = Transfer::new(connection).persist(|client| client.workspace_inputs(stored.clone()));
+        staging.inputs = Some(parcel.context("cannot take the inputs, so no job was submitted")?);
+        return Ok(());
+    }
     let selection = dandori_files::inputs(folder.as_path(), &staging.paths)?;
     selection.notes().iter().for_each(|note| warn(words::safe(note)));
     let sent = dandori_files::send(&Transfer::new(connection), &selection, Purpose::Inputs);
     staging.inputs = Some(sent.context("cannot send the inputs, so no job was submitted")?);
     Ok(())
+}
+
+fn in_workspace(input: &Path) -> Option<&str> {
+    input.to_str()?.strip_prefix(INPUT_PREFIX)
 }
 
 /// The inputs so far.
@@ -129,6 +154,24 @@ impl Sent<'_> {
         self.paths.push(path.to_owned().into());
         self.arrivals.push(arrival.clone());
         Ok(arrival)
+    }
+
+    fn add_from_workspace(&mut self, input: &Path, path: &str) -> Result<()> {
+        let path = path.parse::<Place>().map_err(|invalid| BadUsage(invalid.0))?;
+        self.paths.push(input.to_owned().into());
+        self.arrivals.push(path.name().into());
+        Ok(())
+    }
+
+    fn check_one_source(&self) -> Result<()> {
+        let is_local = |path: &&OsText| in_workspace(path.as_path()).is_none();
+        match self.paths.iter().find(is_local) {
+            Some(local) if !self.paths.iter().all(|path| is_local(&path)) => bail!(BadUsage(format!(
+                "a job's inputs are all from the workspace, or all from here; first `dandori workspace put {}`",
+                words::quoted(local)
+            ))),
+            _ => Ok(()),
+        }
     }
 
     /// As [`Self::add`], unless an input already provides this path in the scratch folder.

@@ -3,6 +3,8 @@
 mod servers;
 mod tcp;
 
+use std::fs::File;
+use std::io::Seek;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -16,6 +18,9 @@ use ureq::{Body, RequestBuilder};
 
 const JSON: &str = "application/json";
 const BYTES: &str = "application/octet-stream";
+/// A larger file is not sent before the server has had its chance to refuse it.
+const ASKS_FIRST: u64 = 1 << 20;
+const STORING: Duration = Duration::from_secs(3600);
 
 pub type Result<T> = std::result::Result<T, Error>;
 
@@ -117,6 +122,32 @@ impl Client {
     ) -> Result<T> {
         self.json(self.request(|server| {
             Ok(self.prepare(server.http.put(server.address(path)), query)?.content_type(BYTES).send(body))
+        })?)
+    }
+
+    /// Streams all of a file, and waits for as long as the server may take to store it.
+    pub(crate) fn put_file<T: DeserializeOwned>(
+        &self,
+        path: &str,
+        query: &impl Serialize,
+        mut file: &File,
+    ) -> Result<T> {
+        self.json(self.request(|server| {
+            let size = file
+                .rewind()
+                .and_then(|()| file.metadata())
+                .map_err(|error| Error::Unusable(error.to_string()))?
+                .len();
+            let mut request = self.prepare(server.http.put(server.address(path)), query)?.content_type(BYTES);
+            if size > ASKS_FIRST {
+                request = request.header("expect", "100-continue");
+            }
+            Ok(request
+                .config()
+                .timeout_per_read(Some(STORING))
+                .timeout_per_write(Some(STORING))
+                .build()
+                .send(file))
         })?)
     }
 
