@@ -11,17 +11,17 @@ use std::path::{Path, PathBuf};
 
 use crate::support::{Cluster, assert_contains};
 
-const MIB: usize = 1 << 20;
+pub const MIB: usize = 1 << 20;
 
 /// Bytes that no other seed gives.
-fn noise(seed: u8, length: usize) -> Vec<u8> {
+pub fn noise(seed: u8, length: usize) -> Vec<u8> {
     let mut bytes = vec![0; length];
     blake3::Hasher::new().update(&[seed]).finalize_xof().fill(&mut bytes);
     bytes
 }
 
 /// Every file beneath a folder, if there is one.
-fn files_in(folder: &Path) -> Vec<PathBuf> {
+pub fn files_in(folder: &Path) -> Vec<PathBuf> {
     let entries = fs::read_dir(folder).into_iter().flatten().flatten();
     let files = |entry: fs::DirEntry| match entry.file_type().is_ok_and(|kind| kind.is_dir()) {
         true => files_in(&entry.path()),
@@ -39,7 +39,7 @@ fn listing(cluster: &Cluster, folder: &str) -> String {
     names.collect::<Vec<_>>().join(" ")
 }
 
-fn blobs(cluster: &Cluster) -> Vec<PathBuf> {
+pub fn blobs(cluster: &Cluster) -> Vec<PathBuf> {
     files_in(&cluster.home().join("server/blobs"))
 }
 
