@@ -175,3 +175,11 @@ fn a_forged_form_changes_nothing_and_the_api_takes_no_cookie() {
     assert_eq!(ann.call("GET /v1/tokens").ok().as_array().unwrap().len(), 3);
     surfer.send("POST /tokens", &[("origin", &surfer.url)], right.as_bytes()).expect(200);
 }
+
+#[test]
+fn a_jobs_token_gets_no_link_and_sets_no_password() {
+    let cluster = Cluster::up(1);
+    for command in ["dandori web", "echo long enough now | dandori password"] {
+        cluster.dandori(&format!("run -- sh -c '{command}'")).fails(1, "a job's token cannot");
+    }
+}

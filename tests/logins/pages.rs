@@ -22,6 +22,8 @@ fn an_admin_adds_changes_removes_and_restores_a_user() {
     assert_contains(&admin.page("/users?q=BOB"), here);
     assert_eq!(admin.post(here, &[("account", "<b>"), ("admin", "true")]).done(), here);
     assert_contains(&bob.page("/audit"), "account &lt;b&gt;, admin");
+    admin.post(&format!("{here}/quota"), &[("quota", "3G")]).done();
+    assert_contains(&admin.page(here), "of 3G");
     let password = "a long password";
     admin.post(&format!("{here}/password"), &[("new", password), ("again", password)]).done();
     assert_eq!(Caller::admin(&cluster).call("GET /v1/passwords").ok()[0]["user"], "bob+x@lab");
@@ -69,7 +71,7 @@ fn a_user_reaches_no_admins_page_or_form() {
     let id = cluster.json("token list")[0]["id"].as_str().unwrap().to_owned();
     let fields = [("name", "eve"), ("user", &first), ("id", &id), ("admin", "true"), ("remove", "true")];
     let of_first = ["/link", "/password", "/remove"].map(|end| format!("/users/{first}{end}"));
-    let others = ["/users", "/users/ann", "/tokens", "/tokens/join", "/tokens/revoke"];
+    let others = ["/users", "/users/ann", "/users/ann/quota", "/tokens", "/tokens/join", "/tokens/revoke"];
     for path in of_first.iter().map(String::as_str).chain(others) {
         assert_contains(&surfer.post(path, &fields).expect(403), "Only an admin");
     }

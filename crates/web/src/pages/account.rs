@@ -49,7 +49,9 @@ pub async fn password_card(visit: &Visit, user: &str, action: &str) -> Result<Ma
     let password = visit.api.ask::<Vec<Password>>("passwords", &[("user", user)]).await?.pop();
     let needs_old = password.is_some() && visit.visitor.is_from_password && visit.visitor.user == user;
     let field = |name: &str, label: &str, kind: &str, hint: &str| {
-        let input = html! { input type="password" id=(name) name=(name) autocomplete=(kind) required[name == "old"]; };
+        let input = html! {
+            input type="password" id=(name) name=(name) autocomplete=(kind) required[name == "old"];
+        };
         parts::field(name, label, hint, input)
     };
     let fields = html! {
@@ -72,7 +74,9 @@ pub async fn password_card(visit: &Visit, user: &str, action: &str) -> Result<Ma
                 None => { "There is none, so logging in takes a login link." }
                 Some(password) => {
                     "Set by " (password.set_by) ", " (visit.clock.relative(password.set)) ". "
-                    @if let Some(expires) = password.expires { "It works until " (visit.clock.at(expires)) ". " }
+                    @if let Some(expires) = password.expires {
+                        "It works until " (visit.clock.at(expires)) ". "
+                    }
                     "A change logs other browsers out."
                 }
             }

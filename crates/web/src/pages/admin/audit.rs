@@ -8,7 +8,7 @@ use serde::Deserialize;
 use super::search_form;
 use crate::icons::Icon;
 use crate::trouble::Result;
-use crate::visit::{Query, Visit};
+use crate::visit::{Query, Visit, typed};
 use crate::{Routes, parts, words};
 
 const ENTRIES: u32 = 100;
@@ -25,16 +25,16 @@ struct Asked {
 }
 
 async fn audit(visit: Visit, Query(Asked { user, from }): Query<Asked>) -> Result {
-    let newest = AuditQuery { user: crate::visit::typed("User", &user)?, ..AuditQuery::default() };
+    let newest = AuditQuery { user: typed("User", &user)?, ..AuditQuery::default() };
     let query = AuditQuery { from, limit: Some(ENTRIES), ..newest.clone() };
     let AuditPage { entries, next } = visit.api.ask("audit", &query).await?;
     let address = |from| words::address("/audit", &AuditQuery { from, ..newest.clone() });
-    let head = html! { th { "When" } th { "User" } th { "Action" } th { "Detail" } };
+    let head = html! { th { "When" } th { "User" } th { "What" } };
     let body = html! {
         section.card {
             (search_form("user", &user, "A user's whole name"))
             @if entries.is_empty() {
-                (parts::empty(Icon::CLOCK, "Nothing is noted", html! { a href="/audit" { "Show everyone's entries" } }))
+                (parts::empty(Icon::CLOCK, "Nothing is noted", html! { a href="/audit" { "Show all" } }))
             } @else {
                 (parts::table(head, html! { @for entry in &entries { (row(&visit, entry)) } }))
             }
@@ -62,8 +62,7 @@ fn row(visit: &Visit, entry: &AuditEntry) -> Markup {
                 }
                 @if let Some(job) = entry.job { small { "job " (job) } }
             }
-            td { (action) }
-            td style="min-width:24ch;overflow-wrap:anywhere" { (entry.detail) }
+            td style="min-width:16ch;overflow-wrap:anywhere" { (action) " " (entry.detail) }
         }
     }
 }

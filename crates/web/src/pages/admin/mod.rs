@@ -34,11 +34,13 @@ fn search_form(name: &str, value: &str, label: &str) -> Markup {
     html! {
         form.filters role="search" {
             input type="search" name=(name) value=(value) placeholder=(label) aria-label=(label);
-            button { "Search" }
+            button.wide { "Search" }
         }
     }
 }
 
 fn cut_short(all: usize) -> Markup {
-    html! { @if all > ROWS { p.faint { "These are the first " (ROWS) " of " (words::count(all as u64)) "." } } }
+    html! {
+        @if all > ROWS { p.faint { "These are the first " (ROWS) " of " (words::count(all as u64)) "." } }
+    }
 }

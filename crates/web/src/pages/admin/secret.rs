@@ -20,7 +20,10 @@ pub fn show(visit: &Visit, title: &str, back: &str, cards: Markup) -> Response {
 pub fn link(visit: &Visit, site: &Site, issued: Issued) -> Markup {
     let user = issued.token.user.unwrap_or_default();
     let body = html! {
-        p { "Send it to " (user) ". It logs one browser in, where they can set a password. " (until(visit, issued.token.expires)) }
+        p {
+            "Send it to " (user) ". It logs one browser in, where they can set a password. "
+            (until(visit, issued.token.expires))
+        }
         (parts::copyable(&link_address(&origin(visit, site), &issued.secret)))
     };
     parts::card("Login link", body)

@@ -54,7 +54,7 @@ async fn list(visit: Visit, Query(search): Query<Search>) -> Result {
         section.card {
             (search_form("q", &search.q, "User, name, kind or id"))
             @if tokens.is_empty() {
-                (parts::empty(Icon::KEY, "No token matches", html! { a href="/tokens" { "Show all tokens" } }))
+                (parts::empty(Icon::KEY, "No token matches", html! { a href="/tokens" { "Show all" } }))
             } @else {
                 (table(&visit, &tokens, Place::Tokens))
             }
@@ -66,7 +66,7 @@ async fn list(visit: Visit, Query(search): Query<Search>) -> Result {
         button type="button" data-opens="new-join-token" { (Icon::NODES) "New join token" }
         button.primary type="button" data-opens="new-token" { (Icon::PLUS) "New token" }
     };
-    let lead = html! { "All that lets a person or a machine in, newest first." };
+    let lead = html! { "Tokens, browser sessions and unused login links, newest first." };
     Ok(visit.page("Tokens").lead(lead).actions(actions).live(true).show(body))
 }
 
@@ -160,7 +160,7 @@ pub fn dialog(visit: &Visit, place: Place) -> Markup {
 fn join_dialog(visit: &Visit) -> Markup {
     let fields = html! {
         (parts::text_field("valid_for", "Valid for", "Any number of machines can join in this time.", "1d"))
-        (parts::text_field("users", "Users", "The machines run only these users' jobs. Empty is everyone's.", ""))
+        (parts::text_field("users", "Users", "They run only these users' jobs. Empty is everyone's.", ""))
         (parts::tick("replace", "A machine may take the place of an offline node of its name", false))
     };
     parts::dialog(visit, "new-join-token", "New join token", "/tokens/join", "Make join token", fields)

@@ -6,11 +6,12 @@ use axum::routing::{get, post};
 use dandori_model::access::{ChangedUser, RemovalQuery, User, UserChange};
 use dandori_model::counted;
 use dandori_model::logins::NewLink;
+use dandori_model::workspace::{Quota, QuotaChange};
 use maud::{Markup, html};
 use serde::Deserialize;
 
 use super::secret;
-use super::users::MAILED_LINK_LIFE;
+use super::users::{MAILED_LINK_LIFE, fullness};
 use crate::icons::Icon;
 use crate::pages::account::{PasswordForm, password_card};
 use crate::trouble::{Result, Trouble};
@@ -22,6 +23,7 @@ pub fn routes() -> Routes {
         .route("/users/{name}", get(show).post(change))
         .route("/users/{name}/link", post(make_link))
         .route("/users/{name}/password", post(set_password))
+        .route("/users/{name}/quota", post(set_quota))
         .route("/users/{name}/remove", post(remove))
 }
 
@@ -36,9 +38,15 @@ async fn show(visit: Visit, Path(name): Path<String>) -> Result {
     let user = user.ok_or_else(|| Trouble::new(StatusCode::NOT_FOUND, "There is no such user."))?;
     let link =
         |path, key, title: &str| html! { a.button href=(words::address(path, &[(key, &name)])) { (title) } };
-    let actions = html! { (link("/jobs", "user", "Jobs")) (link("/tokens", "q", "Tokens")) (link("/audit", "user", "Audit log")) };
+    let actions = html! {
+        (link("/jobs", "user", "Jobs"))
+        (link("/tokens", "q", "Tokens"))
+        (link("/audit", "user", "Audit log"))
+    };
     let body = if user.removed.is_some() { removed(&visit, &user) } else { present(&visit, &user).await? };
-    let lead = html! { @if user.admin { "An admin, added " } @else { "Added " } (visit.clock.relative(user.added)) "." };
+    let lead = html! {
+        @if user.admin { "An admin, added " } @else { "Added " } (visit.clock.relative(user.added)) "."
+    };
     Ok(visit.page(&name).under("/users", "Users").lead(lead).actions(actions).live(true).show(body))
 }
 
@@ -57,6 +65,7 @@ fn removed(visit: &Visit, user: &User) -> Markup {
 async fn present(visit: &Visit, user: &User) -> Result<Markup> {
     let here = address(&user.name);
     let card = |title, end, fields| parts::card(title, parts::form(visit, &format!("{here}{end}"), fields));
+    let quotas: Vec<Quota> = visit.api.get("workspace/quotas").await?;
     let role = html! {
         (parts::text_field("account", "Unix account", "What their jobs run as.", &user.account))
         (parts::tick("admin", "Admin: manages users, nodes and everyone's jobs", user.admin))
@@ -77,6 +86,9 @@ async fn present(visit: &Visit, user: &User) -> Result<Markup> {
         div.split {
             div.column {
                 (card("Account and role", "", role))
+                @if let Some(quota) = quotas.iter().find(|quota| quota.user == user.name) {
+                    (card("Workspace", "/quota", quota_fields(quota)))
+                }
                 (card("Remove", "/remove", removal))
             }
             div.column {
@@ -87,6 +99,15 @@ async fn present(visit: &Visit, user: &User) -> Result<Markup> {
     })
 }
 
+fn quota_fields(quota: &Quota) -> Markup {
+    let own = if quota.is_own { quota.quota.to_string() } else { String::new() };
+    html! {
+        div { (fullness(quota)) }
+        (parts::text_field("quota", "Quota", "Such as 50G. Empty is the site's default.", &own))
+        div.actions { button.primary { "Save" } }
+    }
+}
+
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Fields {
@@ -94,6 +115,7 @@ struct Fields {
     admin: bool,
     cancel_jobs: bool,
     valid_for: String,
+    quota: String,
 }
 
 async fn change(visit: Visit, Path(name): Path<String>, Form(form): Form<Fields>) -> Result {
@@ -130,4 +152,11 @@ async fn make_link(
 
 async fn set_password(visit: Visit, Path(name): Path<String>, Form(form): Form<PasswordForm>) -> Result {
     form.apply(&visit, &name, &address(&name)).await
+}
+
+async fn set_quota(visit: Visit, Path(name): Path<String>, Form(form): Form<Fields>) -> Result {
+    let route = format!("workspace/quotas/{}", words::escaped(&name));
+    let change = QuotaChange { quota: typed("Quota", &form.quota)? };
+    let quota: Quota = visit.api.call(Method::PUT, &route, &change).await?;
+    Ok(visit.done(&address(&name), &format!("The quota of {name} is {}.", quota.quota)))
 }

@@ -1,12 +1,13 @@
 //! The list of users, and adding one.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use axum::extract::State;
 use axum::routing::get;
 use dandori_model::Span;
 use dandori_model::access::{Issued, NewUser, User};
 use dandori_model::logins::{NewLink, Password};
+use dandori_model::workspace::Quota;
 use maud::{Markup, html};
 use serde::Deserialize;
 
@@ -29,12 +30,14 @@ async fn list(visit: Visit, Query(search): Query<Search>) -> Result {
     users.sort_by_key(|user| user.removed.is_some());
     let passwords: Vec<Password> = visit.api.get("passwords").await?;
     let passwords: HashSet<_> = passwords.into_iter().map(|password| password.user).collect();
+    let quotas: Vec<Quota> = visit.api.get("workspace/quotas").await?;
+    let quotas: HashMap<_, _> = quotas.iter().map(|quota| (&quota.user, quota)).collect();
     let head = html! {
-        th { "Name" } th { "Unix account" } th.wide { "Password" } th.wide { "Added" }
+        th { "Name" } th { "Unix account" } th.wide { "Password" } th { "Workspace" } th.wide { "Added" }
     };
     let rows = html! {
         @for user in users.iter().take(ROWS) {
-            (row(&visit, user, passwords.contains(&user.name)))
+            (row(&visit, user, passwords.contains(&user.name), quotas.get(&user.name).copied()))
         }
     };
     let body = html! {
@@ -54,7 +57,7 @@ async fn list(visit: Visit, Query(search): Query<Search>) -> Result {
     Ok(visit.page("Users").lead(lead).actions(actions).live(true).show(body))
 }
 
-fn row(visit: &Visit, user: &User, has_password: bool) -> Markup {
+fn row(visit: &Visit, user: &User, has_password: bool, quota: Option<&Quota>) -> Markup {
     html! {
         tr id={ "user-" (user.name) } {
             td {
@@ -64,15 +67,23 @@ fn row(visit: &Visit, user: &User, has_password: bool) -> Markup {
             }
             td { (user.account) }
             td.wide { @if has_password { "Set" } @else { span.faint { "None" } } }
+            td { @if let Some(quota) = quota { (fullness(quota)) } }
             td.wide { (visit.clock.relative(user.added)) }
         }
+    }
+}
+
+pub fn fullness(quota: &Quota) -> Markup {
+    html! {
+        span.whole { (quota.used) span.faint { " of " (quota.quota) } }
+        (parts::meter(quota.used.0 as f64, quota.quota.0 as f64))
     }
 }
 
 fn dialog(visit: &Visit) -> Markup {
     let fields = html! {
         (parts::text_field("name", "Name", "What they log in as.", ""))
-        (parts::text_field("account", "Unix account", "What their jobs run as. Empty is the same as the name.", ""))
+        (parts::text_field("account", "Unix account", "What their jobs run as. Empty is the name.", ""))
         (parts::tick("admin", "Admin: manages users, nodes and everyone's jobs", false))
     };
     parts::dialog(visit, "new-user", "Add a user", "/users", "Add user", fields)
