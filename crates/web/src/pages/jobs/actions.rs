@@ -62,7 +62,11 @@ impl Verb {
             _ => None,
         };
         let word = format!("{self:?}");
-        html! { button.danger[question.is_some()] name="verb" value=(word) data-confirm=[&question] { (word) } }
+        // With an id, a button that has the focus never turns into another.
+        html! {
+            button.danger[question.is_some()] id={ "verb-" (word) } name="verb" value=(word)
+                data-confirm=[&question] { (word) }
+        }
     }
 }
 

@@ -8,7 +8,7 @@ use crate::charts::place;
 use crate::visit::Visit;
 use crate::{parts, words};
 
-/// A limit further off than this many times the rest would squeeze that out of sight.
+/// A limit further off than this many times the rest would squeeze the range out of sight.
 const FARTHEST_LIMIT: f64 = 4.0;
 
 struct Gauge {
@@ -24,11 +24,14 @@ pub fn card(visit: &Visit, job: &Job) -> Markup {
     let is_array = job.is_array && job.task.is_none();
     let gauges = gauges(visit, job, is_array);
     let body = html! {
-        @for gauge in gauges.iter().filter(|gauge| gauge.actual.or(gauge.estimate).is_some()) { (gauge.draw()) }
+        @for gauge in &gauges { @if gauge.actual.or(gauge.estimate).is_some() { (gauge.draw()) } }
         @if gauges.iter().all(|gauge| gauge.estimate.is_none()) {
-            small { "There is no estimate, since nothing like this job had run before it." }
+            small { "There is no estimate, since too few jobs like it had run." }
         } @else {
-            small { "The bar is what it took, and the mark the estimate. Four runs in five end in the shaded range." }
+            small {
+                "The bar is what it took, the line the estimate, and the dots what it asked for. "
+                "Four runs in five end in the shaded range."
+            }
         }
     };
     parts::card(if is_array { "Estimate and actual, for a task" } else { "Estimate and actual" }, body)
@@ -75,7 +78,7 @@ impl Gauge {
         let write = self.write;
         let most = [self.actual, self.estimate, self.range.map(|range| range.1)];
         let most = most.into_iter().flatten().fold(f64::MIN_POSITIVE, f64::max);
-        let limit = self.limit.filter(|&limit| limit <= FARTHEST_LIMIT * most);
+        let limit = self.limit.filter(|&limit| self.range.is_none() || limit <= FARTHEST_LIMIT * most);
         let at = |value: f64| place(value / (1.06 * most.max(limit.unwrap_or(0.0))));
         let notes = [
             self.estimate.map(|estimate| format!("estimate {}", write(estimate))),
@@ -85,7 +88,7 @@ impl Gauge {
         html! {
             div.gauge {
                 div { span { (self.label) } strong { (self.actual.map_or("–".into(), write)) } }
-                div.track aria-hidden="true" {
+                div.track aria-hidden="true" hidden[self.estimate.or(limit).is_none()] {
                     @if let Some((low, high)) = self.range {
                         i.range style={ "left:" (at(low)) ";width:" (at(high - low)) } {}
                     }

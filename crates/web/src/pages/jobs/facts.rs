@@ -1,6 +1,6 @@
 //! The cards of a job's page that only state things.
 
-use dandori_model::{Job, JobDetail, Moment, counted};
+use dandori_model::{Job, JobDetail, Moment};
 use maud::{Markup, html};
 
 use super::one::View;
@@ -58,13 +58,15 @@ pub fn times(visit: &Visit, job: &Job) -> Markup {
 pub fn request(detail: &JobDetail) -> Markup {
     let Job { request, placement, priority, retries, max_running, .. } = &detail.job;
     let limit = |limit: Option<String>| limit.unwrap_or_else(|| "none".into());
+    let cores = if request.exclusive { "a whole node".into() } else { request.cores().to_string() };
+    let licenses = placement.licenses.iter().map(|(name, seats)| format!("{name} × {seats}"));
     let after = html! {
         @for other in detail.after.iter().take(LISTED) { a href={ "/jobs/" (other.job) } { (other.job) } " " }
         @if detail.after.len() > LISTED { "and " (detail.after.len() - LISTED) " more" }
     };
     let body = html! {
         dl.facts {
-            (fact("Cores", if request.exclusive { "a whole node".into() } else { request.cores().to_string() }))
+            (fact("Cores", cores))
             (stated("GPUs", request.gpus))
             (stated("Nodes", request.nodes))
             (stated("Ranks on each", request.ranks_per_node))
@@ -75,7 +77,7 @@ pub fn request(detail: &JobDetail) -> Markup {
             (stated("Queue", placement.queue.as_ref()))
             (stated("Project", placement.project.as_ref()))
             (stated("Reservation", placement.reservation.as_ref()))
-            (stated("Licences", list(placement.licenses.iter().map(|(name, seats)| format!("{name} × {seats}")))))
+            (stated("Licences", list(licenses)))
             (stated("Only on", list(placement.nodes.iter().cloned())))
             (stated("Labels", list(placement.labels.iter().map(|(key, value)| format!("{key}={value}")))))
             (stated("Priority", Some(priority).filter(|&&priority| priority != 0)))
@@ -93,7 +95,8 @@ pub fn command(detail: &JobDetail) -> Markup {
         pre.command tabindex="0" { (clipped(&rerun::quoted(&detail.command), COMMAND_CHARACTERS)) }
         dl.facts {
             @if let Some(form) = &detail.form {
-                (fact("Application", html! { a href={ "/apps/" (words::escaped(&form.app)) } { (form.app) } }))
+                @let address = format!("/apps/{}", words::escaped(&form.app));
+                (fact("Application", html! { a href=(address) { (form.app) } }))
             }
             (fact("Runs in", folder))
             (stated("Line", detail.line.as_ref()))
@@ -127,7 +130,7 @@ pub fn attempts(visit: &Visit, detail: &JobDetail, view: View) -> Markup {
         }
     };
     let note = html! {
-        @if history.len() > LISTED { small { "The last " (LISTED) " of " (counted(history.len() as u64, "attempt")) } }
+        @if history.len() > LISTED { small { "The last " (LISTED) " of " (history.len()) } }
     };
     parts::card_with("Attempts", note, parts::table(head, rows))
 }

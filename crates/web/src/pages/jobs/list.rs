@@ -123,7 +123,8 @@ fn filters(view: &View, jobs: &[Job]) -> Markup {
     };
     html! {
         form.filters action="/jobs" role="search" {
-            input type="search" name="q" value=(view.q) placeholder="Id, or part of a name" aria-label="Search";
+            input type="search" name="q" value=(view.q) placeholder="Id, or part of a name"
+                aria-label="Search";
             select name="state" aria-label="State" {
                 option value="" { "Any state" }
                 @for state in State::ALL {
@@ -190,7 +191,9 @@ fn turns(view: &View, page: &JobPage) -> Markup {
                     a.button.quiet href=(view.with(|_| {})) { "Newest" }
                     a.button rel="prev" href=(view.with(|view| view.from = newer)) { "Newer" }
                 }
-                @if older.is_some() { a.button rel="next" href=(view.with(|view| view.to = older)) { "Older" } }
+                @if older.is_some() {
+                    a.button rel="next" href=(view.with(|view| view.to = older)) { "Older" }
+                }
             }
         }
     }

@@ -186,7 +186,8 @@ pub async fn card(visit: &Visit, detail: &JobDetail, view: View) -> Result<Marku
 fn window(id: &str, tail: &More) -> Markup {
     html! {
         div.window id=(id) {
-            div #log data-own data-next=[&tail.next] tabindex="0" role="log" aria-live="off" aria-label="Output" {
+            div #log data-own data-next=[&tail.next] tabindex="0" role="log" aria-live="off"
+                aria-label="Output" {
                 @if let Some(gap) = &tail.gap { span.gap { (gap) } }
                 (tail.text)
             }
@@ -220,7 +221,9 @@ fn choices(
             form.filters action="#output" {
                 input type="hidden" name="stream" value=(stream);
                 @if let Some(index) = of_array {
-                    label.tick { "Task" input.index type="number" name="task" min="0" required value=(index); }
+                    label.tick {
+                        "Task" input.index type="number" name="task" min="0" required value=(index);
+                    }
                 }
                 @if source.attempts > 1 {
                     select name="attempt" aria-label="Attempt" {

@@ -5,7 +5,7 @@ use maud::{Markup, html};
 use serde::{Deserialize, Serialize};
 
 use super::actions::{self, Verb};
-use super::{estimate, facts, log, rerun, tasks};
+use super::{estimate, facts, log, rerun, rows, tasks};
 use crate::pages::{job_files, samples};
 use crate::trouble::Result;
 use crate::visit::{Path, Query, Visit};
@@ -42,7 +42,7 @@ pub async fn page(visit: Visit, Path(target): Path<Target>, Query(view): Query<V
     let files = job_files::of_job(&visit, &detail).await?;
     let body = html! {
         div #reason {
-            @if let Some(reason) = &job.verdict.reason { p.notice.bad[job.state == State::Failed] { (reason) } }
+            @if let Some(reason) = rows::reason(job) { p.notice.bad[job.state == State::Failed] { (reason) } }
         }
         div.split #job {
             div.column {

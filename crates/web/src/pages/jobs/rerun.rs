@@ -1,5 +1,6 @@
 //! `/jobs/ID/rerun`: a new job from an old one, with changes.
 
+use std::collections::HashMap;
 use std::fmt::Display;
 use std::str::FromStr;
 
@@ -42,7 +43,7 @@ pub fn quoted(command: &[OsText]) -> String {
 fn unquoted(text: &str, old: &[OsText]) -> Result<Vec<OsText>> {
     let words = shlex::split(&with_line_feeds(text))
         .ok_or_else(|| Trouble::refused("Command: a quote is not closed, or it ends in a backslash"))?;
-    let mut spare = std::collections::HashMap::<_, Vec<_>>::new();
+    let mut spare = HashMap::<_, Vec<_>>::new();
     for word in old.iter().rev() {
         spare.entry(shown(word)).or_default().push(word);
     }
@@ -99,14 +100,16 @@ fn fields(visit: &Visit, old: &JobDetail) -> Markup {
         (text_field("name", "Name", "", &job.name))
         (parts::field("command", "Command", hint, command))
         div.fields {
-            (text_field("cpus", "Cores", "On each node.", &text(request.cpus)))
+            (text_field("cpus", "Cores", "On each node. Empty for one.", &text(request.cpus)))
             (text_field("memory", "Memory limit", &last(memory), &text(request.memory)))
             (text_field("time", "Time limit", &last(time), &text(request.time)))
             (text_field("gpus", "GPUs", "", &text(request.gpus)))
             (text_field("nodes", "Nodes", "", &text(request.nodes)))
             (text_field("queue", "Queue", "", &text(placement.queue.as_ref())))
             (text_field("project", "Project", "", &text(placement.project.as_ref())))
-            @if let Some(name) = &placement.reservation { (text_field("reservation", "Reservation", "", name)) }
+            @if let Some(name) = &placement.reservation {
+                (text_field("reservation", "Reservation", "", name))
+            }
         }
         (parts::tick("hold", "Hold it until I release it", false))
         div.actions { button.primary { "Submit" } a.button href={ "/jobs/" (job.id) } { "Back" } }

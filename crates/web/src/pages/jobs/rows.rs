@@ -1,6 +1,6 @@
 //! Jobs as the rows of a table.
 
-use dandori_model::{Job, Moment, Span, State};
+use dandori_model::{Job, Moment, Span, State, Wait};
 use maud::{Markup, html};
 
 use super::actions::{self, Verb};
@@ -11,6 +11,15 @@ use crate::{parts, words};
 /// Another user's job is only a line in the queue.
 pub fn is_open(visit: &Visit, job: &Job) -> bool {
     visit.visitor.admin || job.user == visit.visitor.user
+}
+
+/// Why it waits or failed, without the commands that the buttons stand for.
+pub fn reason(job: &Job) -> Option<&str> {
+    match (job.state, &job.waiting) {
+        (State::Held, Some(Wait::Held)) => Some("It is held until it is released."),
+        (State::Suspended, Some(Wait::Suspended)) => Some("It is suspended until it is resumed."),
+        _ => job.verdict.reason.as_deref(),
+    }
 }
 
 /// So far, if it has not ended.
@@ -58,24 +67,20 @@ fn row(visit: &Visit, view: &View, job: &Job, shows_user: bool) -> Markup {
             }
             td {
                 (parts::job_link(visit, job))
-                @if let Some(queue) = &job.placement.queue {
-                    " " a.tag.wide title="Queue" href=(view.with(|it| it.queue.clone_from(queue))) { (queue) }
-                }
-                @if let Some(project) = &job.placement.project {
-                    " "
-                    a.tag.wide title="Project" href=(view.with(|it| it.project.clone_from(project))) { (project) }
-                }
-                @if let Some(reason) = job.verdict.reason.as_ref().filter(|_| job.state != State::Cancelled) {
+                (tags(view, job))
+                @if let Some(reason) = reason(job).filter(|_| job.state != State::Cancelled) {
                     small.why title=(reason) { (reason) }
                 }
             }
-            @if shows_user { td.wide { a href=(view.with(|it| it.user.clone_from(&job.user))) { (job.user) } } }
+            @if shows_user {
+                td.wide { a href=(view.with(|it| it.user.clone_from(&job.user))) { (job.user) } }
+            }
             td {
                 (parts::badge(job.state))
                 @if job.is_array {
                     div.beneath {
                         (parts::progress(&job.tasks))
-                        small { (words::count(job.tasks.finished())) " of " (words::count(job.tasks.total())) }
+                        small { (ended(job)) }
                     }
                 }
             }
@@ -86,17 +91,30 @@ fn row(visit: &Visit, view: &View, job: &Job, shows_user: bool) -> Markup {
     }
 }
 
+/// Each leads to the list of the jobs that share it.
+fn tags(view: &View, job: &Job) -> Markup {
+    html! {
+        @if let Some(name) = &job.placement.queue {
+            " " a.tag.wide title="Queue" href=(view.with(|it| it.queue.clone_from(name))) { (name) }
+        }
+        @if let Some(name) = &job.placement.project {
+            " " a.tag.wide title="Project" href=(view.with(|it| it.project.clone_from(name))) { (name) }
+        }
+    }
+}
+
+/// `8 of 300`.
+pub fn ended(job: &Job) -> String {
+    format!("{} of {}", words::count(job.tasks.finished()), words::count(job.tasks.total()))
+}
+
 fn time(visit: &Visit, job: &Job) -> Markup {
     // That of an array is for each task.
     let estimate = job.estimate.and_then(|estimate| estimate.seconds).filter(|_| !job.is_array);
     let measured = job.usage.filter(|_| job.state.is_finished() && !job.is_array).map(|usage| usage.seconds);
     html! {
-        @if let Some(taken) = measured.or(taken(visit, job.started, job.ended)) {
-            (words::span(taken))
-            @if let Some(estimate) = estimate { small title="The estimate" { "est. " (words::span(estimate)) } }
-        } @else {
-            @if let Some(estimate) = estimate { small title="The estimate" { "est. " (words::span(estimate)) } }
-            @if let Some(start) = job.expected_start { small.wide { "starts " (visit.clock.relative(start)) } }
-        }
+        @if let Some(taken) = measured.or(taken(visit, job.started, job.ended)) { (words::span(taken)) }
+        @if let Some(span) = estimate { small title="The estimate" { "est. " (words::span(span)) } }
+        @if let Some(start) = job.expected_start { small.wide { "starts " (visit.clock.relative(start)) } }
     }
 }

@@ -48,13 +48,13 @@ pub async fn card(visit: &Visit, job: &Job, view: View) -> Result<Markup> {
                     button { "Go" }
                 }
                 @if view.from.is_some() { a.button href=(address(view.state, None)) { "First" } }
-                @if page.next.is_some() { a.button rel="next" href=(address(view.state, page.next)) { "Next" } }
+                @if page.next.is_some() {
+                    a.button rel="next" href=(address(view.state, page.next)) { "Next" }
+                }
             }
         }
     };
-    let ended = html! {
-        span.faint { (words::count(job.tasks.finished())) " of " (words::count(job.tasks.total())) " have ended" }
-    };
+    let ended = html! { span.faint { (rows::ended(job)) " have ended" } };
     Ok(parts::card_with("Tasks", ended, body))
 }
 
