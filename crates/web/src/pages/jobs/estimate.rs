@@ -42,13 +42,15 @@ fn gauges(visit: &Visit, job: &Job, is_array: bool) -> [Gauge; 3] {
     // While one task runs again, its usage is that of the attempt before.
     let usage = job.usage.filter(|_| is_array || job.state.is_finished());
     let runs = if is_array { (job.tasks.succeeded + job.tasks.failed).max(1) } else { 1 };
+    // How many of the cancelled tasks had run is not known.
+    let whole_runs = usage.filter(|_| !is_array || job.tasks.cancelled == 0);
     let so_far = rows::taken(visit, job.started, job.ended).filter(|_| !is_array);
     let seconds = |span: Option<Span>| span.map(Span::as_seconds);
     let bytes = |size: Option<Size>| size.map(|size| size.0 as f64);
     let time = Gauge {
         label: if is_array { "Mean time" } else { "Time" },
         write: |seconds| words::span(Span::from_seconds(seconds)),
-        actual: usage.map(|usage| usage.seconds.as_seconds() / runs as f64).or(seconds(so_far)),
+        actual: whole_runs.map(|usage| usage.seconds.as_seconds() / runs as f64).or(seconds(so_far)),
         estimate: seconds(estimate.seconds),
         range: seconds(estimate.low).zip(seconds(estimate.high)),
         limit: seconds(request.time),
