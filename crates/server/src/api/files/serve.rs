@@ -181,9 +181,7 @@ fn begin(zip: &mut Zip, member: &Member) -> ZipResult<()> {
         .unix_permissions(member.mode)
         .last_modified_time(local_time(member.modified).unwrap_or_default());
     match &member.kind {
-        EntryKind::Folder => {
-            zip.start_file(path + "/", options.external_attributes((0o40700 | member.mode) << 16))
-        }
+        EntryKind::Folder => zip.add_directory(path, options),
         EntryKind::Link(target) => zip.add_symlink(path, target, options),
         EntryKind::File(size) => {
             let packed = options.compression_method(CompressionMethod::Deflated).compression_level(Some(1));

@@ -11,7 +11,7 @@ use dandori_model::workspace::Place;
 use dandori_store::Reader;
 use dandori_store::workspace::EntryRecord;
 pub use quota::Claims;
-pub use read::{inputs, size_of};
+pub use read::inputs;
 use utoipa_axum::routes;
 pub use write::copy;
 

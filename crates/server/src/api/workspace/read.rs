@@ -112,11 +112,6 @@ pub async fn inputs(shared: &Arc<Shared>, caller: &Caller, paths: &[String]) -> 
     Ok(Parcel { manifest: receipt.manifest, files, size })
 }
 
-/// Of a file, or of all in a folder.
-pub fn size_of(reader: &Reader, user: &str, path: &str) -> Result<Option<Size>> {
-    Ok(reader.entry(user, &path.parse()?)?.map(|entry| entry.item.size))
-}
-
 fn member(path: String, item: &Item) -> Member {
     let kind = if item.is_folder { EntryKind::Folder } else { EntryKind::File(item.size) };
     Member { path, kind, mode: item.mode, modified: item.modified, contents: item.version.map(|it| (it, 0)) }
