@@ -1,5 +1,6 @@
 //! What runs and nodes have used over time, and the pages of nodes.
 
+mod many;
 mod pages;
 
 use dandori_model::samples::LoadLevel;

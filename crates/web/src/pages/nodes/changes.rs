@@ -11,14 +11,14 @@ use crate::trouble::Result;
 use crate::visit::{Form, Path, Visit};
 
 pub fn buttons(visit: &Visit, NodeDetail { node, can_resume, .. }: &NodeDetail) -> Markup {
-    let here = address(&node.name);
+    let form = |verb: &str, button| parts::form(visit, &format!("{}/{verb}", address(&node.name)), button);
     let question = format!("Remove {}? Its agent stops, and must join again to come back.", node.name);
     html! {
-        @if *can_resume { (parts::form(visit, &format!("{here}/resume"), html! { button.primary { "Resume" } })) }
+        @if *can_resume { (form("resume", html! { button.primary { "Resume" } })) }
         @if !can_resume || node.running > 0 || node.state == NodeState::Unhealthy {
             button data-opens="drain" { "Drain" }
         }
-        (parts::form(visit, &format!("{here}/remove"), html! { button.danger data-confirm=(question) { "Remove" } }))
+        (form("remove", html! { button.danger data-confirm=(question) { "Remove" } }))
     }
 }
 

@@ -38,28 +38,34 @@ pub async fn page(visit: Visit, Path(name): Path<String>, Query(choice): Query<C
         visit.api.ask(&format!("{}/load", &here[1..]), &LoadQuery { seconds: Some(seconds) }).await?;
     let tabs = PERIODS.map(|(word, title, _)| (format!("{here}?period={word}"), title, word == period));
     let (node, tabs) = (&detail.node, parts::tabs("Period", tabs));
+    let past = load::past(&visit, &history, Span::seconds(seconds.into()));
+    let gpus = (node.gpus_reserved, node.gpus.len() as f64);
     let body = html! {
         @if let Some(reason) = &node.reason { p class={ "notice " (node.state) } #reason { (reason) } }
         @if let Some(level) = history.present {
-            div.figures {
+            div.figures.paired {
                 (cores_and_memory(level))
                 @if !node.gpus.is_empty() {
-                    (fullness("GPUs reserved", (node.gpus_reserved, node.gpus.len() as f64), words::amount, ""))
+                    (fullness("GPUs reserved", gpus, words::amount, ""))
                 }
                 (outside(level))
             }
         }
         div.split #node {
             div.column {
-                (parts::card_with("History", tabs, load::past(&visit, &history, Span::seconds(seconds.into()))))
-                (load::forecast(&visit, &detail))
+                (parts::card_with("History", tabs, past))
                 (tasks(&visit, &detail))
+                (load::forecast(&visit, &detail))
             }
-            div.column { (health(&visit, &detail)) (labels(&visit, &detail)) (states(&visit, &detail.changes)) }
+            div.column {
+                (health(&visit, &detail)) (labels(&visit, &detail)) (states(&visit, &detail.changes))
+            }
         }
         @if visit.visitor.admin { (changes::dialogs(&visit, &name)) }
     };
-    let lead = html! { (parts::badge(node.state)) " " (counted(node.cpus, "core")) " · " (node.memory) " of memory" };
+    let lead = html! {
+        (parts::badge(node.state)) " " (counted(node.cpus, "core")) " · " (node.memory) " of memory"
+    };
     let buttons = html! { @if visit.visitor.admin { (changes::buttons(&visit, &detail)) } };
     Ok(visit.page(&name).under("/nodes", "Nodes").lead(lead).actions(buttons).live(true).show(body))
 }
@@ -67,9 +73,10 @@ pub async fn page(visit: Visit, Path(name): Path<String>, Query(choice): Query<C
 fn health(visit: &Visit, NodeDetail { node, changes, .. }: &NodeDetail) -> Markup {
     let Node { state, last_heard, version, speed, disk_speed, gpus, users, account, .. } = node;
     let since = changes.iter().rev().take_while(|change| change.state == *state).last();
+    let since = since.map(|change| visit.clock.at(change.time));
     let heard = last_heard.map_or(html! { "Not since the server started" }, |at| visit.clock.relative(at));
     let facts = html! {
-        (parts::fact("State", html! { (state) @if let Some(it) = since { " since " (visit.clock.at(it.time)) } }))
+        (parts::fact("State", html! { (state) @if let Some(since) = since { " since " (since) } }))
         (parts::fact("Last heard", heard))
         @if !version.is_empty() { (parts::fact("Agent", version)) }
         @if let Some(speed) = speed { (parts::fact("Core speed", format!("{speed:.2}× the first node's"))) }

@@ -26,8 +26,8 @@ pub struct Terms {
 pub fn dialog(visit: &Visit) -> Markup {
     let fields = html! {
         p.faint { "You get one command to run on each machine that is to join." }
-        (parts::text_field("valid_for", "Good for", "How long machines can join with it, such as 1h or 7d.", "1d"))
-        (parts::text_field("users", "Only for these users", "With commas between them. Empty for everyone.", ""))
+        (parts::text_field("valid_for", "Good for", "How long machines can join, such as 1h or 7d.", "1d"))
+        (parts::text_field("users", "Only for these users", "Such as ann,bo. Empty for everyone.", ""))
         (parts::text_field("url", "Server address", "Only if machines reach it by another than yours.", ""))
         (parts::tick("replace", "A machine may take the place of an offline node of its name", false))
     };
@@ -58,8 +58,8 @@ pub async fn invite(State(site): State<Site>, visit: Visit, Form(terms): Form<Te
         }
         @if let Some(port) = loopback {
             p.notice.warn {
-                "No other machine can reach that address. Run " code { "dandori down" } ", start the server with "
-                code { "--listen 0.0.0.0:" (port) } ", and make a new command."
+                "No other machine can reach that address. Run " code { "dandori down" }
+                ", start the server with " code { "--listen 0.0.0.0:" (port) } ", and make a new command."
             }
         }
         div.actions { a.button href="/nodes" { "Back to the nodes" } }

@@ -56,7 +56,7 @@ fn figures(found: &NodePage, level: LoadLevel) -> Markup {
     let others: Vec<_> = others.map(|(state, &count)| format!("{} {state}", words::count(count))).collect();
     let note = if others.is_empty() { "All take work".into() } else { others.join(", ") };
     html! {
-        div.figures {
+        div.figures.paired {
             (fullness("Nodes up", (up.into(), all.into()), words::amount, &note))
             (cores_and_memory(level))
             @if found.gpus > 0 {
@@ -107,8 +107,10 @@ fn row(node: &Node, has_gpus: bool) -> Markup {
     html! {
         tr id={ "node-" (node.name) } {
             td { a.job href=(address(&node.name)) { (node.name) } }
-            td.condition { (parts::badge(node.state)) @if let Some(reason) = &node.reason { small { (reason) } } }
-            td { (meter(node.reserved.cpus.into(), node.cpus.into(), words::amount)) }
+            td.condition {
+                (parts::badge(node.state)) @if let Some(reason) = &node.reason { small { (reason) } }
+            }
+            td.cores { (meter(node.reserved.cpus.into(), node.cpus.into(), words::amount)) }
             td.wide { (meter(node.reserved.memory.0 as f64, node.memory.0 as f64, bytes)) }
             @if has_gpus { td.wide { (meter(node.gpus_reserved, node.gpus.len() as f64, words::amount)) } }
             td.number.wide { (words::count(node.running)) }
@@ -132,7 +134,8 @@ fn pager(choice: &Choice, found: &NodePage) -> Markup {
         @if found.matching > NodeSearch::PAGE && !found.nodes.is_empty() {
             nav.actions aria-label="More nodes" {
                 small {
-                    (words::count(choice.skip + 1)) " to " (words::count(end)) " of " (words::count(found.matching))
+                    (words::count(choice.skip + 1)) " to " (words::count(end))
+                    " of " (words::count(found.matching))
                 }
                 @if choice.skip > 0 {
                     a.button.small href=(at(choice.skip.saturating_sub(NodeSearch::PAGE))) { "Previous" }

@@ -2,7 +2,7 @@
 
 use dandori_model::learn::ForecastStep;
 use dandori_model::samples::{LoadAhead, LoadHistory, LoadLevel, LoadQuery, NodeDetail};
-use dandori_model::{Moment, NodeState, Span, counted};
+use dandori_model::{Moment, NodeState, Span};
 use maud::{Markup, html};
 
 use crate::charts::scale::Window;
@@ -104,15 +104,20 @@ fn dashed(name: &str, colour: usize, points: impl Iterator<Item = (Moment, f32)>
 /// A node's cores and memory.
 pub fn past(visit: &Visit, history: &LoadHistory, period: Span) -> Markup {
     let (clock, past) = (&visit.clock, Past::new(history, visit.clock.now));
-    if past.0.is_empty() {
-        return html! { p.faint { "It was offline for all of this period. Choose a longer one, or start its agent." } };
-    }
+    let Some(&(first, _)) = past.0.first() else {
+        return html! {
+            p.faint { "It was offline for all of this period. Choose a longer one, or start its agent." }
+        };
+    };
     let window = Window { from: past.start(clock.now, period), to: clock.now };
     html! {
         h3.over { "Cores" }
         (Curves { title: "Cores over time", clock, window, unit: Unit::Number, curves: past.cores() })
         h3.over { "Memory" }
         (Curves { title: "Memory over time", clock, window, unit: Unit::Bytes, curves: past.memory() })
+        @if clock.now - window.from < period.times(0.9) {
+            small { "In this period, its history begins at " (clock.at(first)) "." }
+        }
     }
 }
 
@@ -143,8 +148,12 @@ pub fn forecast(visit: &Visit, NodeDetail { node, forecast, .. }: &NodeDetail) -
     let body = html! {
         (Curves { title: "Busy cores, as forecast", clock, window, unit: Unit::Number, curves })
         small {
-            "High and low are the usual error. It rests on " (words::span(forecast.history)) " of history on "
-            (counted(cores as u32, "core")) "."
+            "High and low show its usual error. "
+            @if forecast.history > Span::ZERO {
+                "It rests on " (words::span(forecast.history)) " of history."
+            } @else {
+                "The node has no history yet, so it is rough."
+            }
             @if !forecast.processes.is_empty() { " Outside processes: " (forecast.processes.join(", ")) "." }
         }
     };
