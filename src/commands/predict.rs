@@ -18,16 +18,22 @@ pub struct Predict {
 }
 
 pub fn predict(flags: Predict) -> Result<()> {
-    let submission = flags.job.into_submission()?;
+    let submission = flags.job.into_submission_with(Connection::open)?;
     let predicted = Connection::open()?.client()?.predict(&submission)?;
     if flags.format.json {
         return output::print_json(&predicted);
     }
-    let Predicted { estimate: Some(estimate), ranges, similar, runs, .. } = predicted else {
-        return say!(
+    let Predicted { estimate, ranges, similar, runs, expected_start, refusal } = predicted;
+    if let Some(why) = refusal {
+        output::warn(format!("it would be refused: {}", words::safe(&why)));
+    }
+    let start = expected_start.map(|it| if it <= words::now() { "now".into() } else { words::relative(it) });
+    let Some(estimate) = estimate else {
+        say!(
             "No estimate: the history has {} of this program that count, and three are needed.",
-            counted(predicted.runs, "run")
-        );
+            counted(runs, "run")
+        )?;
+        return start.map_or(Ok(()), |start| say!("It would start {start}."));
     };
     estimate::warning(&estimate, submission.request).into_iter().for_each(output::warn);
     let mut table = Table::default();
@@ -39,6 +45,7 @@ pub fn predict(flags: Predict) -> Result<()> {
     table.field_if("Busy cores", amount(estimate.cpus.map(tenths), cores));
     table.field_if("Reads", amount(estimate.read, ranges.read));
     table.field_if("Writes", amount(estimate.written, ranges.written));
+    table.field_if("Would start", start);
     let similar: Vec<_> = similar.into_iter().map(Target::from).collect();
     let likest = (!similar.is_empty()).then(|| format!("; most like {}", words::targets(&similar)));
     table.field("Rests on", format!("{}{}", counted(runs, "run"), likest.unwrap_or_default()));

@@ -1,5 +1,6 @@
 //! Turns the flags that `submit` and `run` share into a submission, and hands it in exactly once.
 
+pub mod app;
 mod environment;
 mod inputs;
 mod lines;
@@ -40,9 +41,12 @@ const UPLOADS: u32 = 3;
 #[derive(Args)]
 #[command(group = ArgGroup::new("many").args(["array", "each_line"]))]
 pub struct JobFlags {
-    /// A command and its arguments after --, or a script and its arguments
-    #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND", value_hint = ValueHint::CommandWithArguments)]
+    /// A command and its arguments after --, or a script and its arguments, or with --app FIELD=VALUE...
+    #[arg(required_unless_present = "app", trailing_var_arg = true, value_name = "COMMAND", value_hint = ValueHint::CommandWithArguments)]
     words: Vec<OsString>,
+    /// Run an application, by its name or its file. The other flags override what it asks for
+    #[arg(long, value_name = "NAME|FILE.toml", conflicts_with = "each_line")]
+    app: Option<String>,
     /// A name to find it by [default: the program's]
     #[arg(long, value_parser = parse::job_name)]
     name: Option<String>,
@@ -133,13 +137,18 @@ pub struct JobFlags {
 impl JobFlags {
     /// With this command, if none was given.
     pub fn or_command(mut self, words: Vec<OsString>) -> Self {
-        if self.words.is_empty() {
+        if self.words.is_empty() && self.app.is_none() {
             (self.words, self.is_supplied) = (words, true);
         }
         self
     }
 
     pub fn into_submission(self) -> Result<Submission> {
+        self.into_submission_with(Connection::open_or_start)
+    }
+
+    /// `connect` is used only to fetch an application, or to look into the workspace.
+    pub fn into_submission_with(mut self, connect: app::Connect) -> Result<Submission> {
         if self.warn.zip(self.time).is_some_and(|(warning, time)| warning.before >= time) {
             bail!(BadUsage("the span of --warn must be shorter than --time".into()));
         }
@@ -156,6 +165,10 @@ impl JobFlags {
             None => std::env::current_dir(),
         };
         let folder = folder.context("cannot tell which folder this is; change to one that exists")?;
+        let mut app = self.app.map(|which| app::fill(&which, &self.words, &folder, connect)).transpose()?;
+        if let Some(app) = &mut app {
+            self.staging.add(std::mem::take(&mut app.inputs), app.draft.collect.clone());
+        }
         let tasks = match (self.array, &self.each_line) {
             (Some(array), _) => {
                 Tasks::Array(ArraySpec { max_running: self.max_running.or(array.max_running), ..array })
@@ -167,9 +180,12 @@ impl JobFlags {
         let output = |file: Option<PathBuf>| file.map_or(unfiled.clone(), |file| Output::File(file.into()));
         let is_plain = !self.staging.is_staged();
         let launch = Launch {
-            program: match self.is_supplied {
-                true => Program::Command(self.words.into_iter().map(Into::into).collect()),
-                false => program::from_words(self.words, (!is_plain).then_some(&folder))?,
+            program: match &app {
+                Some(app) => app.draft.program.clone(),
+                None if self.is_supplied => {
+                    Program::Command(self.words.into_iter().map(Into::into).collect())
+                }
+                None => program::from_words(self.words, (!is_plain).then_some(&folder))?,
             },
             environment: environment::for_job(
                 std::env::vars_os().filter(|_| is_plain),
@@ -214,6 +230,9 @@ impl JobFlags {
             form: None,
             notify: self.notify.notify()?,
         };
+        if let Some(app) = app {
+            app.draft.complete(&mut submission, app.has_local_files);
+        }
         if let Input::File(input) = &submission.launch.stdin
             && [&submission.launch.stdout, &submission.launch.stderr].contains(&&Output::File(input.clone()))
         {
@@ -259,8 +278,8 @@ pub fn likely_mistakes(submission: &Submission) -> Vec<String> {
 }
 
 /// One of dandori's flags among a script's arguments, unless dandori was given the like too.
-fn misplaced_flag(Submission { launch, request, .. }: &Submission) -> Option<&'static str> {
-    let Program::Script { arguments, .. } = &launch.program else { return None };
+fn misplaced_flag(Submission { launch, request, form, .. }: &Submission) -> Option<&'static str> {
+    let (Program::Script { arguments, .. }, None) = (&launch.program, form) else { return None };
     let (has_request, staging) = (*request != Request::default(), launch.staging.as_ref());
     let flags = [
         ("--cpus", has_request),

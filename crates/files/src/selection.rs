@@ -49,6 +49,10 @@ pub(crate) fn joined(folder: &[u8], rest: &Path) -> Vec<u8> {
 }
 
 impl Selection {
+    pub fn size(&self) -> Size {
+        self.items.values().fold(Size::ZERO, |sum, item| sum + item.entry.size())
+    }
+
     /// What was asked for and will not travel.
     pub fn notes(&self) -> Vec<String> {
         let more = (self.unnoted > 0).then(|| format!("and {} more like these", self.unnoted));

@@ -227,6 +227,30 @@ impl Request {
 }
 
 impl Submission {
+    /// One task, with nothing stated.
+    pub fn of(launch: Launch) -> Self {
+        Self {
+            key: None,
+            name: None,
+            comment: None,
+            input_sizes: BTreeMap::new(),
+            line_sizes: Vec::new(),
+            launch,
+            request: Request::default(),
+            placement: Placement::default(),
+            tasks: Tasks::One,
+            after: Vec::new(),
+            priority: 0,
+            retries: 0,
+            retry_with_more: 0,
+            hold: false,
+            begin: None,
+            no_requeue: false,
+            form: None,
+            notify: None,
+        }
+    }
+
     /// Refuses what is malformed or over a limit. Whether any node could run it is the server's question.
     pub fn check(&self) -> Result<(), Invalid> {
         if self.key.as_ref().is_some_and(|key| key.len() > limits::KEY_BYTES || key.contains('\0')) {
@@ -279,9 +303,15 @@ impl Submission {
         Ok(())
     }
 
-    /// The stated name, or else the program's.
+    /// The stated name, or else the application's, or else the program's.
     pub fn name(&self) -> String {
-        self.name.clone().unwrap_or_else(|| self.launch.program.name())
+        self.own_name().map_or_else(|| self.launch.program.name(), Into::into)
+    }
+
+    /// The stated name, or else the application's.
+    pub fn own_name(&self) -> Option<&str> {
+        let app = self.form.as_ref().map(|form| form.app.as_str());
+        self.name.as_deref().or(app.filter(|&app| app != crate::apps::GENERAL))
     }
 }
 
@@ -317,6 +347,23 @@ impl Tasks {
 }
 
 impl Launch {
+    /// With no variables, no input, and its output kept.
+    pub fn of(program: Program, folder: OsText) -> Self {
+        Self {
+            program,
+            folder,
+            environment: Vec::new(),
+            umask: None,
+            stdin: Input::Empty,
+            stdout: Output::Keep,
+            stderr: Output::Keep,
+            warning: None,
+            whereabouts: None,
+            staging: None,
+            terminal: false,
+        }
+    }
+
     fn check(&self) -> Result<(), Invalid> {
         let words = self.program.words();
         if words.first().is_none_or(|program| program.0.is_empty()) {

@@ -22,10 +22,10 @@ pub struct Subject<'a> {
 
 impl<'a> Subject<'a> {
     pub fn proposed(user: &'a str, submission: &'a Submission) -> Self {
-        let Submission { name, comment, input_sizes, launch, request, .. } = submission;
+        let Submission { comment, input_sizes, launch, request, .. } = submission;
         Self {
             user,
-            name: name.as_deref(),
+            name: submission.own_name(),
             comment: comment.as_deref(),
             input_sizes,
             launch,

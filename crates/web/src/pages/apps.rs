@@ -1,7 +1,0 @@
-//! Placeholder.
-
-use crate::Routes;
-
-pub fn routes() -> Routes {
-    Routes::new()
-}
