@@ -1,5 +1,7 @@
 //! From the text of a file to an [`App`].
 
+use std::thread;
+
 use dandori_model::apps::{self, AppField, Mistake};
 use dandori_model::{ArraySpec, Size, limits};
 use toml::de::{DeTable, DeValue};
@@ -24,6 +26,8 @@ pub const KEYS: [&str; 11] = [
     "fields",
 ];
 const TITLE_BYTES: usize = 200;
+/// The parser allows 80 inline tables inside each other, with keys of 80 parts. Freeing that is recursive.
+const STACK: Size = Size::mib(32);
 const ARGUMENTS_LIKE: &str = r#"["./simulate", "--steps", "{steps}"]"#;
 
 impl App {
@@ -42,7 +46,13 @@ impl App {
             )
         })?;
         let text = text.replace("\r\n", "\n");
-        parse(name, &text).map_err(|wrong| mistake(Some(line_at(text.as_bytes(), wrong.at)), wrong.message))
+        let parsed = thread::scope(|scope| {
+            let parser = thread::Builder::new().stack_size(STACK.as_usize());
+            parser.spawn_scoped(scope, || parse(name, &text)).ok()?.join().ok()
+        });
+        let parsed =
+            parsed.ok_or_else(|| mistake(None, "the system has no room to read it; try again".into()))?;
+        parsed.map_err(|wrong| mistake(Some(line_at(text.as_bytes(), wrong.at)), wrong.message))
     }
 
     fn from_top(name: &str, top: Node<'_>) -> Result<Self> {
