@@ -57,8 +57,7 @@ fn values_reach_the_program_as_arguments_and_flags_override_the_file() {
 
     cluster.dandori("app add echo.toml").ok();
     cluster.dandori("app show echo").ok().prints("integer at most 1000");
-    let job = cluster.json("submit --memory 200M --app echo count=3");
-    let job = cluster.await_state(&job["id"], "succeeded");
+    let job = cluster.await_state(cluster.submit("--memory 200M --app echo count=3"), "succeeded");
     assert_eq!(cluster.logs(&job["id"]), "[hello][-n][3]");
     assert_eq!((&job["name"], &job["request"]["memory"]), (&json!("echo"), &json!(200 << 20)));
     assert_eq!(job["form"]["values"], json!({"text": "hello", "count": "3", "loud": "false", "files": []}));

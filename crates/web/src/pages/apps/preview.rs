@@ -1,11 +1,12 @@
 //! The panel beside a form: what the job would run, and what to expect of it.
 
 use std::collections::BTreeMap;
+use std::time::SystemTime;
 
 use dandori_model::apps::{Overrides, Preview, PreviewedJob};
 use dandori_model::learn::Predicted;
 use dandori_model::policy::DEFAULT_QUEUE;
-use dandori_model::{OsText, Size, counted};
+use dandori_model::{Moment, OsText, Size, counted};
 use maud::{Markup, html};
 
 use crate::visit::Visit;
@@ -28,7 +29,7 @@ pub fn usual(usual: &Overrides) -> [(&'static str, String); 5] {
         ("memory", usual.memory.map_or_else(|| "No limit".into(), exactly)),
         ("time", usual.time.map_or_else(|| "No limit".into(), |time| time.to_string())),
         ("gpus", usual.gpus.unwrap_or(0.0).to_string()),
-        ("queue", format!("As it asks ({})", usual.queue.as_deref().unwrap_or(DEFAULT_QUEUE))),
+        ("queue", format!("{} (usual)", usual.queue.as_deref().unwrap_or(DEFAULT_QUEUE))),
     ]
 }
 
@@ -75,15 +76,15 @@ fn outlook(visit: &Visit, job: &PreviewedJob) -> Markup {
         dl.facts {
             @if refusal.is_none() {
                 (parts::fact("Starts", match expected_start {
-                    Some(start) if *start <= visit.clock.now => html! { "now" },
+                    Some(start) if *start <= Moment::from(SystemTime::now()) => html! { "now" },
                     Some(start) => visit.clock.relative(*start),
                     None => html! { "later; when is not known" },
                 }))
             }
-            @if let Some(memory) = memory { (parts::fact("Memory", memory)) }
+            @if let Some(memory) = memory { (parts::fact("Peak memory", memory)) }
             (parts::fact("Asks for", asks(job)))
             @if let Some(array) = &job.array { (parts::fact("Tasks", array)) }
-            (parts::fact("Keeps", ["its log".to_owned()].iter().chain(&job.collect).cloned().collect::<Vec<_>>().join(", ")))
+            (parts::fact("Keeps", html! { "its log" @for pattern in &job.collect { ", " (pattern) } }))
         }
     }
 }
