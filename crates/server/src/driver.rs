@@ -2,6 +2,8 @@
 //! plans, commits once, and only then answers. If the commit fails, the engine is loaded again from the
 //! database, so that nothing that was not stored is ever acted on.
 
+mod meters;
+
 use std::collections::HashMap;
 use std::sync::{Arc, mpsc};
 use std::thread::{self, JoinHandle};
@@ -11,9 +13,12 @@ use dandori_model::{JobId, Moment, NodeId, RunId, State, Stream};
 use dandori_store::{AttemptChange, Store, Streams};
 use tokio::sync::oneshot;
 
+pub use self::meters::Meters;
+use self::meters::Tally;
 use crate::engine::{Engine, Rules};
 use crate::failure::{Failure, Result};
 use crate::learning::Learning;
+use crate::notices::{Dispatch, NotifySettings, Outbox};
 use crate::signals::Signals;
 
 /// Requests that keep coming must not put off the commit of those already taken.
@@ -29,6 +34,8 @@ pub struct Core {
     pub engine: Engine,
     pub store: Store,
     pub streams: Streams,
+    pub outbox: Outbox,
+    pub meters: Meters,
     pub now: Moment,
     /// Why the last commit failed, until one succeeds.
     pub trouble: Option<Failure>,
@@ -38,6 +45,7 @@ pub struct Core {
     bells: HashMap<NodeId, oneshot::Sender<()>>,
     signals: Arc<Signals>,
     learning: Arc<Learning>,
+    dispatch: Arc<Dispatch>,
     rules: Rules,
 }
 
@@ -47,6 +55,7 @@ struct Written {
     jobs: Vec<(JobId, State)>,
     packed: Vec<(JobId, RunId, Stream)>,
     has_lessons: bool,
+    tally: Tally,
 }
 
 type Answer = Box<dyn FnOnce(&mut Core, Option<&Failure>) + Send>;
@@ -68,11 +77,15 @@ impl Driver {
         rules: Rules,
         signals: Arc<Signals>,
         learning: Arc<Learning>,
+        notify: NotifySettings,
+        dispatch: Arc<Dispatch>,
     ) -> anyhow::Result<(Self, JoinHandle<Store>)> {
         let engine = Engine::load(now(), store.load()?, rules);
         let (written, bells) = (Written::default(), HashMap::new());
         let core = Core {
             engine,
+            outbox: Outbox::load(&store, notify)?,
+            meters: Meters::default(),
             store,
             streams,
             now: now(),
@@ -82,6 +95,7 @@ impl Driver {
             bells,
             signals,
             learning,
+            dispatch,
             rules,
         };
         let (sender, receiver) = mpsc::channel();
@@ -223,6 +237,7 @@ impl Core {
             self.bells.clear();
             self.engine = Engine::default();
             self.engine = Engine::load(now(), self.store.load()?, self.rules);
+            self.outbox = Outbox::load(&self.store, self.outbox.settings.clone())?;
             self.must_reload = false;
         }
         Ok(())
@@ -231,11 +246,17 @@ impl Core {
     fn commit(&mut self) -> Result<()> {
         self.now = now();
         self.engine.plan(self.now);
+        let start = Instant::now();
         self.flush()?;
-        if self.store.commit().map_err(Failure::of_commit)? && self.trouble.take().is_some() {
-            log::info!("the database can be written again");
+        if self.store.commit().map_err(Failure::of_commit)? {
+            self.meters.commits.observe(start.elapsed().as_secs_f64());
+            if self.trouble.take().is_some() {
+                log::info!("the database can be written again");
+            }
         }
-        let Written { jobs, packed, has_lessons } = std::mem::take(&mut self.written);
+        let Written { jobs, packed, has_lessons, tally } = std::mem::take(&mut self.written);
+        self.meters.add(tally);
+        self.dispatch.hear(self.outbox.take_news());
         // Before anyone hears that a job has ended, so that their next submit waits for it to be learned.
         if has_lessons {
             self.learning.has_more();
@@ -261,6 +282,12 @@ impl Core {
     pub fn flush(&mut self) -> Result<()> {
         let changes = self.engine.take_changes(self.now);
         self.store.write(&changes)?;
+        for job in
+            changes.ended.iter().filter_map(|id| changes.jobs.get(id)).filter(|job| job.state.is_finished())
+        {
+            self.outbox.job_ended(&self.store, job)?;
+        }
+        self.written.tally.add(&changes);
         self.written.jobs.extend(changes.jobs.values().map(|job| (job.id, job.state)));
         self.written.has_lessons |= !changes.lessons.is_empty();
         for change in &changes.attempts {

@@ -44,6 +44,7 @@ pub struct Shared {
     pub rates: Rates,
     pub mail: Option<MailSettings>,
     pub notify: NotifySettings,
+    pub dispatch: Arc<crate::notices::Dispatch>,
     /// Of output and staged files. Standbys share it, unless there is a bucket.
     pub files: PathBuf,
     pub database: Database,

@@ -35,6 +35,7 @@ impl Store {
     pub fn purge(&self, job: JobId) -> Result<()> {
         let sql = self.writing()?;
         sql.execute("DELETE FROM jobs WHERE id = $1", values![job])?;
+        sql.send("DELETE FROM job_notices WHERE job = $1", values![job])?;
         let query = "DELETE FROM specs WHERE job = $1 RETURNING environment";
         let environment = sql.one(query, values![job], |row| row.bytes().map(Vec::from))?;
         let unused = "DELETE FROM environments WHERE digest = $1 AND NOT EXISTS (SELECT 1 FROM specs WHERE environment = $1)";

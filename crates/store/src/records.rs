@@ -436,6 +436,8 @@ impl Default for Counters {
 #[derive(Debug, Default)]
 pub struct Changes {
     pub jobs: BTreeMap<JobId, JobRecord>,
+    /// Those of `jobs` that have just ended.
+    pub ended: Vec<JobId>,
     pub tasks: BTreeMap<(JobId, u32), TaskRecord>,
     pub attempts: Vec<AttemptChange>,
     pub lessons: Vec<Lesson>,

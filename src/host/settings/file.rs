@@ -73,6 +73,8 @@ impl SettingsFile {
         let file: Self = toml::from_str(text).map_err(|error| {
             problem(text, error.span().map_or(0, |span| span.start), error.message().trim())
         })?;
+        let table = text.find("[notify]").unwrap_or(0);
+        file.notify.check(file.mail.as_ref()).map_err(|why| problem(text, table, &why))?;
         let plain = file.plain_http.as_ref().filter(|plain| *plain.get_ref());
         match (plain, &file.tls_cert, &file.tls_key) {
             (_, Some(one), None) | (_, None, Some(one)) => {
@@ -92,7 +94,8 @@ fn problem(text: &str, at: usize, message: &str) -> String {
     let line = text.lines().nth(number).unwrap_or_default().trim();
     let is_secret = ["@", "postgres", "database", "pass", "secret", "access", "token"]
         .iter()
-        .any(|sign| line.to_lowercase().contains(sign));
+        .any(|sign| line.to_lowercase().contains(sign))
+        || has_webhook(text, number);
     let key = line.split(|letter: char| !letter.is_alphanumeric() && !"_-.".contains(letter)).next();
     let message = match message.strip_prefix("unknown field `").and_then(|rest| rest.split_once('`')) {
         Some((wrong, known)) => unknown_key(&quote(wrong), known),
@@ -108,6 +111,11 @@ fn problem(text: &str, at: usize, message: &str) -> String {
     };
     let line = if is_secret { format!("{} ...", key.unwrap_or_default()) } else { line.into() };
     format!("line {} (`{}`): {}", number + 1, words::safe(&quote(&line)), words::safe(&message))
+}
+
+/// Whether the line of this number holds a URL that may be for `[notify]`. Such a URL is its own password.
+fn has_webhook(text: &str, number: usize) -> bool {
+    text.contains("notify") && text.lines().nth(number).is_some_and(|line| line.contains('/'))
 }
 
 fn quote(text: &str) -> String {
@@ -231,6 +239,18 @@ mod tests {
             ("files = \"here\"", "the whole path"),
             ("\ntls_key = \"/key.pem\"", "line 2 (`tls_key = \"/key.pem\"`): give both"),
             ("tls = true\nplain_http = true", "line 2"),
+            (
+                "\n[notify]\nnodes = [\"ops@example.org\"]",
+                "line 2 (`[notify]`): [notify] names ops@example.org, but",
+            ),
+            ("[notify]\nallow_webhooks = [\"chat.example\"]", "line 2"),
+            ("[notify]\nmail_domains = [\"*.example.org\"]", "write each like"),
+            ("[mail]\nhost = \"smtp:25\"\nfrom = \"a@b.example\"", "give any port as `port`"),
+            ("[mail]\nhost = \"smtp\"\nfrom = \"jobs\"", "write `from` like"),
+            (
+                "[mail]\nhost = \"a\"\nfrom = \"a@b.example\"\ntls = \"none\"\nuser = \"a\"\npassword = \"b\"",
+                "readable",
+            ),
         ] {
             assert!(complaint(text).contains(expected), "{text}: {}", complaint(text));
         }
@@ -247,6 +267,10 @@ mod tests {
             "urls = \"https://ann:hunter2@head\"",
             "[s3]\nsecret_key = hunter2",
             "[s3]\nsecretkey = \"hunter2\"",
+            "[mail]\npassword = hunter2",
+            "[mail]\nhost = \"a\"\nfrom = \"a@b.example\"\npassword = \"hunter2\"",
+            "[notify]\nnodes = \"https://chat.example/hunter2\"",
+            "[notify]\nnodes = [\n\"htps://chat.example/hunter2\"]",
         ] {
             assert!(
                 complaint(text).starts_with("line") && !complaint(text).contains("hunter2"),

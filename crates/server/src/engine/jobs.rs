@@ -267,6 +267,7 @@ impl Engine {
         record.ended.get_or_insert(now);
         (record.held, record.suspended) = (false, false);
         self.changes.jobs.insert(id, record);
+        self.changes.ended.push(id);
         for dependent in self.dependents.remove(&id).unwrap_or_default() {
             let Some(job) = self.jobs.get_mut(&dependent) else { continue };
             if !job.unmet.remove(&id) {

@@ -40,6 +40,7 @@ pub use expectations::Underway;
 pub use explain::{Explanation, Stopping, Summary};
 pub use jobs::{Ends, Submitter};
 pub use nodes::{NotApplied, TICKS_IN_TIMEOUT};
+pub use standing::Health;
 
 /// The settings that the engine goes by.
 #[derive(Debug, Clone, Copy, Default)]

@@ -6,7 +6,7 @@ use dandori_model::policy::{
     Activity, DEFAULT_QUEUE, Definition, Kind, License, LicenseStatus, Project, ProjectStatus, Queue,
     QueueStatus, Reservation,
 };
-use dandori_model::{Invalid, Moment, Placement, limits};
+use dandori_model::{Invalid, Moment, Placement, TaskCounts, limits};
 
 use super::Engine;
 use super::pools::Pool;
@@ -193,6 +193,13 @@ impl Engine {
         let mut all: Vec<_> = self.policy.reservations.values().map(|it| it.reservation.clone()).collect();
         all.sort_by_key(|reservation| reservation.start);
         all
+    }
+
+    /// How many unfinished jobs are in each state.
+    pub fn job_states(&self) -> TaskCounts {
+        let mut counts = TaskCounts::default();
+        self.jobs.values().for_each(|job| *counts.get_mut(job.record.state) += 1);
+        counts
     }
 
     fn activity_by(&self, name: impl Fn(&Placement) -> Option<&str>) -> BTreeMap<&str, Activity> {

@@ -3,10 +3,12 @@
 use std::collections::{BTreeMap, HashMap};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
+use dandori_model::notices::Ailment;
 use dandori_model::wire::Lack;
 use dandori_model::{Cause, JobId, Moment, NodeId, Span, Verdict};
 
-use super::Engine;
+use super::nodes::Node;
+use super::{Engine, TICKS_IN_TIMEOUT};
 
 /// A missing folder or account is tried again after this long, or when the agent starts anew. The pause doubles
 /// each time that the node is tried again.
@@ -76,6 +78,30 @@ impl Standing {
     }
 }
 
+#[derive(Debug, Clone, PartialEq)]
+pub enum Health {
+    Well,
+    /// With the reason.
+    Ailing(Ailment, String),
+    /// It is out of touch but not yet lost, or an admin has drained it and may be at work on it.
+    Unknown,
+}
+
+impl Node {
+    fn health(&self) -> Health {
+        match (&self.trouble, &self.standing.set_aside) {
+            _ if self.record.drain.is_some() || !self.has_called() => Health::Unknown,
+            _ if self.silent_ticks > TICKS_IN_TIMEOUT => {
+                Health::Ailing(Ailment::Lost, "It was silent past the node timeout.".into())
+            }
+            _ if !self.in_step => Health::Unknown,
+            (Some(trouble), _) => Health::Ailing(Ailment::Unhealthy, trouble.clone()),
+            (None, Some((reason, _))) => Health::Ailing(Ailment::Failing, reason.clone()),
+            (None, None) => Health::Well,
+        }
+    }
+}
+
 /// Where each program has lately succeeded and failed, by a hash of its user and its name.
 #[derive(Default)]
 pub(super) struct Evidence(HashMap<u64, Program>);
@@ -89,6 +115,11 @@ struct Program {
 }
 
 impl Engine {
+    /// Of each node, by its name.
+    pub fn health(&self) -> impl Iterator<Item = (&str, Health)> {
+        self.nodes.values().map(|node| (&*node.record.name, node.health()))
+    }
+
     /// The node could not begin a task of this job.
     pub(super) fn note_lack(&mut self, now: Moment, id: NodeId, job: JobId, lack: Lack, problem: &str) {
         let (Some(node), Some(job)) = (self.nodes.get_mut(&id), self.jobs.get_mut(&job)) else { return };

@@ -38,8 +38,16 @@ impl Term {
         let (signals, streams) = (Arc::new(Signals::default()), Streams::new(&config.files, bucket.clone()));
         let (learning, rules) =
             (Arc::new(Learning::default()), Rules { share_half_life: config.settings.share_half_life });
-        let (driver, engine_thread) =
-            Driver::start(store, streams.clone(), rules, Arc::clone(&signals), Arc::clone(&learning))?;
+        let dispatch = Arc::default();
+        let (driver, engine_thread) = Driver::start(
+            store,
+            streams.clone(),
+            rules,
+            Arc::clone(&signals),
+            Arc::clone(&learning),
+            config.notify.clone(),
+            Arc::clone(&dispatch),
+        )?;
         let shared = Arc::new(Shared {
             driver: driver.clone(),
             signals,
@@ -65,6 +73,7 @@ impl Term {
             rates: config.rates.clone(),
             mail: config.mail.clone(),
             notify: config.notify.clone(),
+            dispatch,
             files: config.files.clone(),
             database: config.database.clone(),
             lease: lease.clone(),

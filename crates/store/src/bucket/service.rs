@@ -134,7 +134,8 @@ impl Service {
     }
 }
 
-fn system_trust() -> TlsConfig {
+/// The machine's authorities, or those in `SSL_CERT_FILE`.
+pub fn system_trust() -> TlsConfig {
     let authorities = rustls_native_certs::load_native_certs().certs;
     let authorities: Vec<_> = authorities.iter().map(|der| Certificate::from_der(der).to_owned()).collect();
     #[allow(deprecated, reason = "the other provider needs more than a C compiler to build")]
