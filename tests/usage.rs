@@ -37,7 +37,7 @@ fn every_attempt_counts_once_and_outlives_its_job() {
     cluster.dandori("project set p").ok();
     let array = cluster.submit("--array 1-210 --name many --project p -- true");
     let renamed = cluster.submit("--retries 2 --hold -- false");
-    cluster.dandori(&format!("update {renamed} --name other")).ok();
+    cluster.dandori(&format!("update {renamed} --rename other")).ok();
     cluster.dandori(&format!("release {renamed}")).ok();
     cluster.submit_shell("--nodes 2 --cpus 2 --time 1h", "true");
     cluster.dandori("wait").exits(1);

@@ -351,6 +351,20 @@ impl World {
         }
     }
 
+    /// Each attempt is in the ledger once, whatever was lost, found or forgotten on the way.
+    fn check_ledger(&self, jobs: u64) {
+        let mut attempts = Vec::new();
+        for job in (1..=jobs).map(|id| self.store.job(JobId(id)).unwrap().unwrap()) {
+            for task in self.store.tasks(&job, None, 0, 1000).unwrap() {
+                attempts.extend((1..=task.attempts).map(|number| (job.id, task.index, number)));
+            }
+        }
+        let booked = self.store.last_runs(usize::MAX).unwrap();
+        let mut booked: Vec<_> = booked.iter().map(|ran| (ran.job, ran.task, ran.attempt)).collect();
+        booked.sort_unstable();
+        assert_eq!(booked, attempts);
+    }
+
     /// Returns how often its tasks were evicted.
     fn check(&self, id: JobId) -> usize {
         let mut evictions = 0;
@@ -431,6 +445,7 @@ fn every_task_gets_one_result_and_is_repeated_only_for_a_recorded_cause() {
         let mut jobs = 0;
         (0..1500).for_each(|_| world.step(&mut jobs));
         world.drain(jobs);
+        world.check_ledger(jobs);
         evictions += (1..=jobs).map(|job| world.check(JobId(job))).sum::<usize>();
         assert!(world.engine.nodes().iter().all(|node| node.reserved == Resources::default()));
         assert_eq!(world.engine.licenses()[0].used, 0);
