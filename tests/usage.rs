@@ -14,7 +14,8 @@ fn line(cluster: &Cluster, by: &str, name: &str) -> Value {
 
 #[track_caller]
 fn number(line: &Value, field: &str) -> f64 {
-    line[field].as_f64().unwrap_or_else(|| panic!("no {field} in {line:#}"))
+    assert!(line[field].is_number(), "no {field} in {line:#}");
+    line[field].as_f64().unwrap()
 }
 
 fn counts(line: &Value) -> [f64; 4] {
