@@ -34,7 +34,9 @@ pub fn routes() -> Routes {
 pub async fn of_job(visit: &Visit, detail: &JobDetail) -> Result<Markup> {
     let Some(staging) = &detail.staging else {
         let text = html! {
-            p.faint { "This job works in a folder that its node shares, so its files are there and not on the server." }
+            p.faint {
+                "This job works in a folder that its node shares, so its files are there, not on the server."
+            }
             (parts::copyable(&detail.folder.lossy()))
         };
         return Ok(parts::card("Files", text));
@@ -79,8 +81,12 @@ async fn section(visit: &Visit, job: Target, folder: &str, title: &str, if_none:
 
 fn for_all(job: Target, path: &Place) -> Markup {
     html! {
-        a.button href=(address(&format!("/jobs/{job}/files/archive"), path.as_str())) { (Icon::DOWNLOAD) "All as zip" }
-        button type="button" data-opens="save-files" data-fill=(saving(job, path.as_str())) { "Save to my files" }
+        a.button href=(address(&format!("/jobs/{job}/files/archive"), path.as_str())) {
+            (Icon::DOWNLOAD) "All as zip"
+        }
+        button type="button" data-opens="save-files" data-fill=(saving(job, path.as_str())) {
+            "Save to my files"
+        }
     }
 }
 
@@ -91,7 +97,11 @@ fn table(job: Target, folder: &Place, files: &[Item]) -> Markup {
             tr id={ "file-" (words::escaped(&file.name)) } {
                 td { (view::name_link(&address(&route, &file.name), name, false)) }
                 td.number { (file.size) }
-                td { div.actions { (view::download_button(&address(&(route + "/download"), &file.name), name)) } }
+                td {
+                    div.actions {
+                        (view::download_button(&address(&(route + "/download"), &file.name), name))
+                    }
+                }
             }
         }
     };
@@ -128,7 +138,9 @@ async fn show(visit: Visit, Path(job): Path<Target>, Query(query): Query<ListQue
     let download = address(&(route + "/download"), path.as_str());
     let actions = html! {
         a.button.primary href=(download) { (Icon::DOWNLOAD) "Download" }
-        button type="button" data-opens="save-files" data-fill=(saving(job, path.as_str())) { "Save to my files" }
+        button type="button" data-opens="save-files" data-fill=(saving(job, path.as_str())) {
+            "Save to my files"
+        }
     };
     let body = html! { (preview.show(file, &download)) (save_dialog(&visit, job)) };
     Ok(page.lead(view::facts(&visit, file)).actions(actions).show(body))

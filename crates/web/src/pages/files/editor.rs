@@ -53,7 +53,9 @@ pub async fn show(visit: &Visit, path: &Place, file: &Item) -> Result {
         input type="hidden" name="has_mark" value=(has_mark);
         input type="hidden" name="has_crlf" value=(has_crlf);
         // A browser drops the first line break.
-        textarea #editor name="text" aria-label="Contents" wrap="off" spellcheck="false" autofocus { "\n" (text) }
+        textarea #editor name="text" aria-label="Contents" wrap="off" spellcheck="false" autofocus {
+            "\n" (text)
+        }
         div.actions {
             button.primary { "Save" }
             a.button href=(super::address("/files", path.as_str())) { "Cancel" }

@@ -20,7 +20,8 @@ pub async fn show(visit: &Visit, query: &ListQuery, Listing { item, page }: &Lis
     let body = html! {
         div #uploads data-own data-folder=(path) {
             input #upload.unseen type="file" multiple tabindex="-1" aria-label="Files to upload";
-            input #upload-folder.unseen type="file" webkitdirectory tabindex="-1" aria-label="A folder to upload";
+            input #upload-folder.unseen type="file" webkitdirectory tabindex="-1"
+                aria-label="A folder to upload";
         }
         section #folder.card {
             @if page.items.is_empty() { (empty(path)) } @else { (list(visit, path, item, &page.items)) }
@@ -45,7 +46,9 @@ fn fullness(quota: &Quota) -> Markup {
 fn empty(path: &Place) -> Markup {
     let title = if path.is_top() { "You have no files yet" } else { "This folder is empty" };
     let next = html! {
-        p { "Drop files or folders here, or upload them. Only you can see them, and any job of yours can use them." }
+        p {
+            "Drop files or folders here, or upload them. Only you can see them, and your jobs can use them."
+        }
         p { "From a shell: " code { "dandori workspace put FILE" } }
     };
     parts::empty(Icon::FOLDER, title, next)

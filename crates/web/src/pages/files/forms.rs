@@ -14,7 +14,9 @@ use crate::visit::{Form, Visit};
 use crate::{parts, words};
 
 pub fn new_dialogs(visit: &Visit, folder: &Place) -> Markup {
-    let fields = html! { input type="hidden" name="folder" value=(folder); (parts::text_field("name", "Name", "", "")) };
+    let fields = html! {
+        input type="hidden" name="folder" value=(folder); (parts::text_field("name", "Name", "", ""))
+    };
     html! {
         (parts::dialog(visit, "new-folder", "New folder", "/files/folder", "Make the folder", fields.clone()))
         (parts::dialog(visit, "new-file", "New text file", "/files/new", "Make and edit", fields))

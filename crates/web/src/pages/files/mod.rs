@@ -114,8 +114,8 @@ async fn upload(visit: Visit, body: Body) -> Result {
     visit.api.send(Method::PUT, &route, HeaderMap::from_iter(length), body).await
 }
 
-/// A control for choosing from the workspace, or uploading to it. It posts `name` once for each chosen path, and
-/// without the script may post it empty too. Its first field has the id `name`.
+/// A control for choosing from the workspace, or uploading to it. It posts `name` once for each chosen path,
+/// and without the script may post it empty too. Its first field has the id `name`.
 pub fn picker(name: &str, chosen: &[String], takes_many: bool) -> Markup {
     let blank = (takes_many || chosen.is_empty()).then_some("");
     html! {

@@ -59,10 +59,12 @@ impl Preview {
             section.card.preview {
                 @match self {
                     Self::Picture => { img src=(download) alt=(file.name); }
-                    Self::Text(text) if text.is_empty() => (nothing("This file is empty", "It holds no bytes.")),
+                    Self::Text(text) if text.is_empty() => (nothing("This file is empty", "It has no text.")),
                     Self::Text(text) => {
                         @if file.size > TEXT {
-                            p.notice { "This is the first " (TEXT) " of " (file.size) ". Download it for the rest." }
+                            p.notice {
+                                "This is the first " (TEXT) " of " (file.size) ". Download it for the rest."
+                            }
                         }
                         // A browser drops the first line break.
                         pre tabindex="0" { "\n" (text) }
@@ -92,7 +94,9 @@ pub fn name_link(address: &str, name: &str, is_folder: bool) -> Markup {
 
 pub fn download_button(address: &str, name: &str) -> Markup {
     html! {
-        a.button.small.quiet href=(address) title="Download" aria-label={ "Download " (name) } { (Icon::DOWNLOAD) }
+        a.button.small.quiet href=(address) title="Download" aria-label={ "Download " (name) } {
+            (Icon::DOWNLOAD)
+        }
     }
 }
 
@@ -103,7 +107,9 @@ pub fn pager(route: &str, path: &Place, is_first: bool, next: Option<&str>) -> M
             nav.actions aria-label="Pages of the list" {
                 @if !is_first { a.button href=(super::address(route, path.as_str())) { "First page" } }
                 @if let Some(next) = next {
-                    a.button href=(words::address(route, &[("path", path.as_str()), ("after", next)])) { "Next page" }
+                    a.button href=(words::address(route, &[("path", path.as_str()), ("after", next)])) {
+                        "Next page"
+                    }
                 }
             }
         }
