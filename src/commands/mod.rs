@@ -26,4 +26,5 @@ pub mod submit;
 pub mod up;
 pub mod usage;
 pub mod wait;
+pub mod what_if;
 pub mod workspace;

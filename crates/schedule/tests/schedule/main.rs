@@ -11,6 +11,8 @@ mod order;
 mod pools;
 mod preemption;
 mod replay;
+mod replay_site;
 mod running;
 mod site;
+mod timetable;
 mod world;
