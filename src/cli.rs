@@ -8,7 +8,7 @@ use dandori_model::api::Action;
 
 use crate::commands::{
     access, actions, agent, apps, backtest, cluster, daemons, forecast, get, history, jobs, logs, node,
-    notices, policy, predict, replay, run, show, steps, storage, submit, up, usage, wait, workspace,
+    notices, policy, predict, replay, run, show, steps, storage, submit, up, usage, wait, what_if, workspace,
 };
 use crate::host::ServerFlags;
 use crate::output;
@@ -153,6 +153,14 @@ pub enum Command {
     ])]
     Replay(replay::Replay),
 
+    /// Replay this site's own jobs with more or fewer nodes or licences, and compare the waiting
+    #[command(after_help = examples![
+        "dandori what-if --nodes lab1+2          # two more nodes like lab1",
+        "dandori what-if --license ansys=12 --last 90d",
+        "dandori what-if --nodes lab1-1 --nodes gpu1+1 --json",
+    ])]
+    WhatIf(what_if::WhatIf),
+
     /// Say whether the server answers, and how busy it is
     #[command(after_help = examples!["dandori status", "dandori status --json"])]
     Status(output::Format),
@@ -296,6 +304,7 @@ impl Command {
             Self::Backtest(BacktestCommand::Jobs(flags)) => done(backtest::jobs(flags)),
             Self::Backtest(BacktestCommand::Load(flags)) => done(backtest::load(flags)),
             Self::Replay(flags) => done(replay::replay(flags)),
+            Self::WhatIf(flags) => done(what_if::what_if(flags)),
             Self::Status(format) => done(cluster::status(format)),
             Self::Nodes(format) => done(node::list(format)),
             Self::Node(command) => done(command.execute()),

@@ -8,7 +8,7 @@ use dandori_model::learn::{Description, Finish, MemoryCurve, PastJob};
 use dandori_model::{Gpus, Request};
 use dandori_schedule::replay::site::{Batch, Machine};
 use dandori_schedule::{Guess, Need};
-use dandori_store::usage::{Place, Ran};
+use dandori_store::usage::{Outcome, Place, Ran};
 
 /// In the order of `ready`. Each has the guess that the runs which had really ended by then give it, so the
 /// scheduler knows no more than it could have, and the same in every variant.
@@ -78,7 +78,11 @@ fn as_past(run: &Ran) -> PastJob {
         started: run.started,
         ended: run.ended,
         seconds: run.ended - run.started,
-        finish: Finish::Succeeded,
+        finish: match run.outcome {
+            Outcome::Succeeded => Finish::Succeeded,
+            Outcome::Failed => Finish::Failed,
+            Outcome::Neither => Finish::Cancelled,
+        },
         cpu_seconds: None,
         peak_memory: None,
         read: None,
