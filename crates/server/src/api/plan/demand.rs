@@ -5,39 +5,49 @@ use std::sync::Arc;
 
 use dandori_learn::Estimator;
 use dandori_model::learn::{Description, Finish, MemoryCurve, PastJob};
-use dandori_model::{Gpus, Request};
+use dandori_model::{Gpus, Request, Span};
 use dandori_schedule::replay::site::{Batch, Machine};
 use dandori_schedule::{Guess, Need};
 use dandori_store::usage::{Outcome, Place, Ran};
 
+/// Tasks that became ready at once are stored with moments that may differ by the delay of a message.
+const TOGETHER: Span = Span::seconds(1);
+
 /// In the order of `ready`. Each has the guess that the runs which had really ended by then give it, so the
 /// scheduler knows no more than it could have, and the same in every variant.
 pub fn batches(runs: &[Ran], machines: &BTreeMap<String, Machine>) -> Vec<Batch> {
-    let mut groups = BTreeMap::<_, Vec<_>>::new();
-    for run in runs {
-        groups.entry((run.ready, run.job)).or_default().push(run);
-    }
-    // What an array's tasks are given changes as it is learned, so the middle one stands for all.
-    let middle = |runs: &[&Ran]| runs.len() / 2;
-    let mut lessons: Vec<_> = groups.values().map(|runs| runs[middle(runs)]).collect();
+    let mut runs: Vec<_> = runs.iter().collect();
+    runs.sort_by_key(|run| (run.job, run.attempt, run.ready));
+    let are_together =
+        |a: &&Ran, b: &&Ran| (a.job, a.attempt) == (b.job, b.attempt) && b.ready - a.ready <= TOGETHER;
+    let mut groups: Vec<_> = runs.chunk_by_mut(are_together).collect();
+    groups.iter_mut().for_each(|runs| runs.sort_by_key(|run| run.started));
+    groups.sort_by_key(|runs| runs[0].ready);
+    let mut lessons: Vec<_> = groups.iter().map(|runs| middle(runs)).collect();
     lessons.sort_by_key(|run| run.ended);
     let (mut lessons, mut estimator) = (lessons.into_iter().peekable(), Estimator::default());
-    let batch = |runs: &Vec<&Ran>| {
-        let run = runs[middle(runs)];
-        while let Some(lesson) = lessons.next_if(|lesson| lesson.ended <= run.ready) {
+    let mut batches = Vec::new();
+    for runs in &groups {
+        let (run, ready) = (middle(runs), runs[0].ready);
+        while let Some(lesson) = lessons.next_if(|lesson| lesson.ended <= ready) {
             estimator.learn(&as_past(lesson));
             estimator.refit();
         }
-        let guess = estimator.predict(&describe(run), run.ready).and_then(|it| Guess::of(&it.profile));
-        Batch {
-            ready: run.ready,
+        let guess = estimator.predict(&describe(run), ready).and_then(|it| Guess::of(&it.profile));
+        batches.push(Batch {
+            ready,
             need: Need { guess, ..need(run, machines) },
             seats: run.licenses.clone(),
             max_running: run.max_running,
             lengths: runs.iter().map(|run| run.ended - run.started).collect(),
-        }
-    };
-    groups.values().map(batch).collect()
+        });
+    }
+    batches
+}
+
+/// What an array's tasks are given changes as it is learned, so this one stands for all.
+fn middle<'a>(runs: &[&'a Ran]) -> &'a Ran {
+    runs[runs.len() / 2]
 }
 
 /// What it had on the node where it had least.

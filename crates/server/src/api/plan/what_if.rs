@@ -1,6 +1,6 @@
 //! Replays of the site's own runs, on what it has and on what it might have.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use axum::Json;
 use axum::extract::State;
@@ -43,7 +43,7 @@ pub async fn replay(
     let replayed = shared.blocking(move |shared| {
         // It is held until the work ends, even if the caller hangs up.
         let _turn = turn;
-        let deadline = Instant::now() + WhatIf::TIME.into();
+        let deadline = Instant::now() + Duration::from(WhatIf::TIME);
         let (from, to) = (request.from, request.to.unwrap_or(Moment::NEVER));
         let found = shared.read_now(|reader| Ok(reader.runs_between(from, to, WhatIf::RUNS + 1)?))?;
         let runs = &found[found.len().saturating_sub(WhatIf::RUNS)..];
