@@ -96,9 +96,9 @@ impl Thing<'_> {
     /// The change that was asked for, and a few around it that leave some.
     fn steps(self, by: i32) -> Vec<i32> {
         let step = (by.saturating_abs() / 2).max(1);
-        let around = [-2, -1, 1, 2, 3, 4].map(|times| step.saturating_mul(times));
-        let is_possible = |&step: &i32| self.count() + i64::from(step) > 0 && step <= MOST;
-        let steps: BTreeSet<_> = around.into_iter().filter(is_possible).chain([by]).collect();
+        let around = [1, -1, 2, 3, -2, 4].map(|times| step.saturating_mul(times));
+        let is_possible = |&step: &i32| step != by && step <= MOST && self.count() + i64::from(step) > 0;
+        let steps: BTreeSet<_> = around.into_iter().filter(is_possible).take(4).chain([by]).collect();
         steps.into_iter().collect()
     }
 }

@@ -104,10 +104,14 @@ impl<'a> Timeline<'a> {
             place(level.end - level.start)
         );
         let label = bar.name.clone().unwrap_or_else(|| bar.user.clone());
+        // The label keeps clear of the line for now, on the side that has more room.
+        let [left, now, right] = [time.start, self.plan.made, time.end].map(|it| self.window.part(it));
+        let indent = (left < now && now - left < right - now)
+            .then(|| format!("margin-left:{}", place((now - left) / (right - left))));
         html! {
             a.bar.(tense).own[is_own].endless[bar.end.is_none()] style=(style) data-tip=(self.tip(bar))
                 href=[job_address(self.visit, bar.job, &bar.user)] tabindex="-1" {
-                span { (label) @if bar.tasks > 1 { " ×" (bar.tasks) } }
+                span style=[indent] { (label) @if bar.tasks > 1 { " ×" (bar.tasks) } }
             }
         }
     }
