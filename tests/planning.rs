@@ -7,8 +7,7 @@ use crate::api::{Caller, submission};
 use crate::support::{Cluster, Surfer, assert_contains, eventually, own_account};
 
 fn seconds(from: &Value, to: &Value) -> f64 {
-    let moment =
-        |value: &Value| value.as_str().unwrap_or_else(|| panic!("{value}")).parse::<Moment>().unwrap();
+    let moment = |value: &Value| value.as_str().unwrap().parse::<Moment>().unwrap();
     (moment(to).as_micros() - moment(from).as_micros()) as f64 / 1e6
 }
 

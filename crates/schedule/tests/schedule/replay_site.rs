@@ -30,7 +30,7 @@ fn any_need() -> impl Strategy<Value = Need> {
             let request = Request {
                 cpus: Some(cpus),
                 memory: memory.map(|gigabytes| Size::mib(1024 * gigabytes)),
-                gpus: gpus.map(|gpus| Gpus::try_from(gpus).unwrap()),
+                gpus: gpus.and_then(|gpus| Gpus::try_from(gpus).ok()),
                 time: limit.map(Span::seconds),
                 nodes,
                 exclusive,
