@@ -11,7 +11,40 @@ use crate::{process, report};
 
 const FEW: u32 = 1000;
 const PAIRS: u32 = 21;
-const PAGES: &[&str] = &["/"];
+/// Job 1 is the oldest, or the array.
+const PAGES: &[&str] = &[
+    "/",
+    "/jobs",
+    "/jobs?user=*",
+    "/jobs?user=*&state=failed",
+    "/jobs?user=*&state=cancelled",
+    "/jobs?user=*&q=case+7",
+    "/jobs?user=*&q=nothing",
+    "/jobs/1",
+    "/jobs/1?state=failed",
+    "/jobs/1/rerun",
+    "/apps",
+    "/apps/command?command=bwa+case7",
+    "/files",
+    "/nodes",
+    "/nodes/rack01",
+    "/nodes/rack01?period=year",
+    "/usage",
+    "/usage?by=project&last=7d",
+    "/usage?by=node&last=365d",
+    "/usage?by=app&last=all",
+    "/usage?by=license",
+    "/usage/csv",
+    "/usage/planning",
+    "/queues",
+    "/projects",
+    "/licenses",
+    "/reservations",
+    "/users",
+    "/tokens",
+    "/audit",
+    "/account",
+];
 const REPORTS: &[&str] = &["usage --by user --json", "usage --by node --last 365d --json"];
 
 pub fn measure(tasks: u32) -> Result<()> {
