@@ -6,8 +6,9 @@ use std::path::Path;
 use std::time::SystemTime;
 
 use anyhow::{Context, Result, anyhow};
+use dandori_model::samples::LoadLevel;
 use dandori_model::wire::{Exchange, Order, PROTOCOL};
-use dandori_model::{JobId, Moment, NodeId, RunId, Span, Submission};
+use dandori_model::{JobId, Moment, NodeId, RunId, Size, Span, Submission};
 use dandori_server::engine::{Ends, Engine, Rules, Submitter};
 use dandori_store::{Cluster, Spec, Store};
 use fastrand::Rng;
@@ -52,6 +53,10 @@ struct Site {
     ends: BinaryHeap<Reverse<(Moment, NodeId, RunId)>>,
     reports: BTreeMap<RunId, Value>,
     events: u64,
+    ids: BTreeMap<String, NodeId>,
+    /// What each run keeps busy, and where.
+    busy: BTreeMap<RunId, (NodeId, f32, Size)>,
+    next_load: Moment,
 }
 
 impl Past {
@@ -63,9 +68,10 @@ impl Past {
         let now = Moment::from(SystemTime::now()) - length - Span::seconds(6 * 3600);
         let mut store = Store::open(folder, &cluster)?;
         let engine = Engine::load(now, store.load()?, Rules::default());
-        let (programs, ends, reports) = Default::default();
+        let (programs, ends, reports, busy, ids) = Default::default();
+        let (rng, next_load) = (Rng::with_seed(5), now);
         let mut site =
-            Site { rng: Rng::with_seed(5), now, engine, store, programs, ends, reports, events: 0 };
+            Site { rng, now, engine, store, programs, ends, reports, events: 0, ids, busy, next_load };
         site.set_up()?;
         if self.is_array {
             site.submit(0, PROGRAMS[7], json!({"array": format!("1-{}", self.tasks)}))?;
@@ -103,7 +109,9 @@ impl Site {
         }
         for (kind, count, cpus) in NODES {
             for number in 1..=count {
-                let node = self.engine.join(&format!("{kind}{number:02}"), None)?;
+                let name = format!("{kind}{number:02}");
+                let node = self.engine.join(&name, None)?;
+                self.ids.insert(name, node);
                 let capacity = json!({"cpus": cpus, "memory": u64::from(cpus) << 33});
                 let hello =
                     json!({"version": dandori_model::VERSION, "life": "", "capacity": capacity, "begun": []});
@@ -145,15 +153,55 @@ impl Site {
     fn run_until(&mut self, moment: Moment) -> Result<()> {
         while let Some(&Reverse((end, node, run))) = self.ends.peek().filter(|next| next.0.0 <= moment) {
             self.ends.pop();
-            self.now = end;
+            self.advance(end)?;
+            self.busy.remove(&run);
             let report = self.reports.remove(&run);
             self.exchange(node, json!({"reports": [{"ended": report}]}))?;
             if self.events.is_multiple_of(EVENTS_IN_A_COMMIT) {
                 self.commit()?;
             }
         }
-        self.now = if moment == Moment::NEVER { self.now } else { moment };
+        if moment == Moment::NEVER { Ok(()) } else { self.advance(moment) }
+    }
+
+    /// Notes the load on the way, as finely as a server would still have it.
+    fn advance(&mut self, to: Moment) -> Result<()> {
+        while self.next_load < to {
+            let age = (Moment::from(SystemTime::now()) - self.next_load).as_seconds() / 86_400.0;
+            let step = Span::seconds(if age > 33.0 {
+                86_400
+            } else if age > 2.1 {
+                3600
+            } else {
+                300
+            });
+            let from = self.next_load - Span::micros(self.next_load.as_micros() % step.as_micros());
+            self.store.add_loads(from, step, &self.loads())?;
+            self.next_load = from + step;
+        }
+        self.now = to;
         Ok(())
+    }
+
+    fn loads(&self) -> Vec<(Option<NodeId>, LoadLevel)> {
+        let mut levels = BTreeMap::<_, LoadLevel>::new();
+        for node in self.engine.nodes() {
+            for key in [None, self.ids.get(&node.name).copied()] {
+                let level = levels.entry(key).or_default();
+                level.cpus += node.cpus as f32;
+                level.reserved += node.reserved.cpus as f32;
+                level.memory = level.memory + node.memory;
+                level.memory_reserved = level.memory_reserved + node.reserved.memory;
+            }
+        }
+        for &(node, cores, memory) in self.busy.values() {
+            for key in [None, Some(node)] {
+                let level = levels.entry(key).or_default();
+                (level.busy, level.memory_used) = (level.busy + cores, level.memory_used + memory);
+            }
+        }
+        levels.entry(None).or_default().waiting = self.engine.summary().tasks.queued as f32;
+        levels.into_iter().collect()
     }
 
     fn plan(&mut self) -> Result<()> {
@@ -181,6 +229,7 @@ impl Site {
             "usage": {"seconds": seconds, "cpu_seconds": cpu_seconds, "peak_memory": peak, "read": 0, "written": 0},
         });
         self.reports.insert(run, report);
+        self.busy.insert(run, (node, (cpu_seconds / seconds) as f32, Size(peak)));
         self.ends.push(Reverse((ended, node, run)));
         Ok(())
     }

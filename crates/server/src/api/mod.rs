@@ -19,7 +19,7 @@ mod plan;
 mod policy;
 mod rerun;
 mod samples;
-mod search;
+
 pub mod steps;
 mod usage;
 pub mod users;
@@ -92,7 +92,6 @@ fn routes() -> (Router<Arc<Shared>>, utoipa::openapi::OpenApi) {
         .merge(plan::routes())
         .merge(rerun::routes())
         .merge(samples::routes())
-        .merge(search::routes())
         .merge(usage::routes())
         .merge(workspace::routes())
         .split_for_parts();

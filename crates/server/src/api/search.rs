@@ -1,7 +1,0 @@
-//! Placeholder.
-
-use super::Routes;
-
-pub fn routes() -> Routes {
-    Routes::new()
-}
