@@ -1,5 +1,5 @@
 //! The server: an [`engine`] that decides, a driver that commits for it, and the HTTP API in front of both.
-//! It never connects to anything, and knows nothing of how a node runs a job.
+//! It never connects to a node, and knows nothing of how a node runs a job.
 
 mod actions;
 mod admin;

@@ -37,7 +37,7 @@ pub struct Shared {
     pub agents: crate::api::agent::Gate,
     pub access: crate::api::users::Access,
     pub logins: crate::api::logins::Logins,
-    pub books: crate::usage::Books,
+
     pub samples: crate::samples::Samples,
     /// Holds the site's application files.
     pub apps: PathBuf,

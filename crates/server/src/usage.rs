@@ -12,9 +12,6 @@ use crate::shared::Shared;
 const REST: Duration = Duration::from_secs(1);
 const AFTER_FAILURE: Duration = Duration::from_secs(60);
 
-#[derive(Default)]
-pub struct Books {}
-
 pub async fn keep(shared: Arc<Shared>) {
     loop {
         if let Err(failure) = fold_for_ever(&shared).await {

@@ -67,7 +67,7 @@ impl Term {
             agents: Default::default(),
             access: Default::default(),
             logins: Default::default(),
-            books: Default::default(),
+
             samples: Default::default(),
             apps: config.apps.clone(),
             rates: config.rates.clone(),
