@@ -25,8 +25,8 @@ fn add(api: &Caller, fields: Value) -> u64 {
 }
 
 fn between<'a>(text: &'a str, start: &str, end: &str) -> &'a str {
-    let (_, rest) = text.split_once(start).unwrap_or_else(|| panic!("no {start:?} in:\n{text}"));
-    rest.split_once(end).unwrap().0
+    crate::support::assert_contains(text, start);
+    text.split_once(start).unwrap().1.split_once(end).unwrap().0
 }
 
 /// The address in the attribute that begins so.

@@ -24,7 +24,8 @@ echo the end
 pub fn measure(mebibytes: u32) -> Result<()> {
     report::heading("log", &format!("a job's page in Chromium, while the job writes {mebibytes} MiB"));
     let cluster = Cluster::start()?;
-    let browser = Browser::start(&cluster.folder().join("browser"))?;
+    let profile = cluster.folder().join("browser");
+    let browser = Browser::start(&profile)?;
     fs::write(cluster.folder().join("job.sh"), JOB)?;
     let id = cluster.dandori(&format!("submit job.sh {mebibytes}"))?.parse()?;
     browser.open(&cluster.dandori("web")?)?;
@@ -35,7 +36,7 @@ pub fn measure(mebibytes: u32) -> Result<()> {
     while !cluster.client.job(id)?.job.state.is_finished() {
         std::thread::sleep(Duration::from_millis(500));
         server.push(process::memory(cluster.server.pid())?.resident);
-        page.push(memory_of_browser(&browser.folder)?);
+        page.push(memory_of_browser(&profile)?);
     }
     browser.await_text("#log", "the end")?;
     ensure!(server.len() >= 8, "the log was written too quickly for memory to be seen; use a larger one");

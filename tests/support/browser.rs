@@ -1,7 +1,7 @@
 //! Headless Chromium, driven through `chromedriver` by the W3C's WebDriver protocol. The benchmark uses it too.
 
 use std::fs::{self, File};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::{Child, Command};
 use std::time::{Duration, Instant};
 
@@ -27,18 +27,17 @@ pub struct Browser {
     driver: Child,
     /// The address of the session.
     session: String,
-    /// Holds the profile and the downloads.
-    pub folder: PathBuf,
 }
 
 impl Browser {
+    /// The folder gets its profile and its downloads.
     pub fn start(folder: &Path) -> Result<Self> {
         fs::create_dir_all(folder)?;
         let log = folder.join("driver.log");
         let mut driver = Command::new("chromedriver");
         driver.arg("--port=0").stdout(File::create(&log)?).env("HOME", folder).env("TMPDIR", folder);
         let driver = driver.spawn().context("cannot start chromedriver; see tests/rigs/with-browser")?;
-        let mut browser = Self { driver, session: String::new(), folder: folder.into() };
+        let mut browser = Self { driver, session: String::new() };
         let port: u16 = again(|| {
             let log = fs::read_to_string(&log)?;
             let (_, rest) =

@@ -43,7 +43,7 @@ fn names(names: &BTreeSet<String>, none: &str) -> String {
     let first = names.iter().take(NAMES).cloned().collect::<Vec<_>>().join(", ");
     match names.len() {
         0 => none.into(),
-        ..=NAMES => first,
+        1..=NAMES => first,
         all => format!("{first} and {} more", words::count((all - NAMES) as u64)),
     }
 }
