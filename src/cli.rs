@@ -40,7 +40,7 @@ pub enum Command {
     /// Stdin is forwarded, and Ctrl-C cancels the job. The exit status is the job's own, 130 if it was
     /// cancelled, and 125 if dandori itself failed.
     #[command(
-        override_usage = "dandori run [OPTIONS] -- COMMAND...\n       dandori run [OPTIONS] SCRIPT [ARGUMENT]...",
+        override_usage = "dandori run [OPTIONS] -- COMMAND...\n       dandori run [OPTIONS] SCRIPT [ARGUMENT]...\n       dandori run [OPTIONS] --app NAME [FIELD=VALUE]...",
         after_help = examples![
             "dandori run -- python3 train.py --epochs 3",
             "dandori run --cpus 8 --memory 16G -- make -j8",
@@ -56,21 +56,22 @@ pub enum Command {
     /// Arguments reach the program as given, with no shell. A script is copied at once, so later edits do
     /// not change the job.
     #[command(
-        override_usage = "dandori submit [OPTIONS] -- COMMAND...\n       dandori submit [OPTIONS] SCRIPT [ARGUMENT]...",
+        override_usage = "dandori submit [OPTIONS] -- COMMAND...\n       dandori submit [OPTIONS] SCRIPT [ARGUMENT]...\n       dandori submit [OPTIONS] --app NAME [FIELD=VALUE]...",
         after_help = examples![
             "dandori submit --cpus 4 --time 2h -- ./simulate --steps 1000",
             "dandori submit --array 1-100%10 sweep.sh   # each task sees $DANDORI_TASK",
             "ls *.csv | dandori submit --each-line - -- gzip {}",
             "dandori submit --after 12,13 report.sh",
-"dandori submit --input data --collect out -- ./simulate data   # needs no shared folder",
-"dandori submit --nodes 4 --cpus 8 -- mpirun ./app",
+            "dandori submit --input data --collect out -- ./simulate data   # needs no shared folder",
+            "dandori submit --nodes 4 --cpus 8 -- mpirun ./app",
+            "dandori submit --app table-summary table=results.csv",
         ]
     )]
     Submit(submit::Submit),
 
     /// Say what a job would need, going by past jobs, without submitting it
     #[command(
-        override_usage = "dandori predict [OPTIONS] -- COMMAND...\n       dandori predict [OPTIONS] SCRIPT [ARGUMENT]...",
+        override_usage = "dandori predict [OPTIONS] -- COMMAND...\n       dandori predict [OPTIONS] SCRIPT [ARGUMENT]...\n       dandori predict [OPTIONS] --app NAME [FIELD=VALUE]...",
         after_help = examples!["dandori predict -- ./simulate --steps 8000", "dandori predict --json --cpus 4 job.sh"]
     )]
     Predict(predict::Predict),

@@ -11,8 +11,6 @@ pub enum Unit {
     Number,
     Bytes,
     Seconds,
-    /// 1 is 100%.
-    Part,
 }
 
 impl Unit {
@@ -21,7 +19,6 @@ impl Unit {
             Self::Number => words::amount(value),
             Self::Bytes => Size(value as u64).to_string(),
             Self::Seconds => words::span(Span::from_seconds(value)),
-            Self::Part => words::percent(value),
         }
     }
 }
@@ -140,8 +137,8 @@ mod tests {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(5), failure_persistence: None, ..ProptestConfig::default() })]
 
         #[test]
-        fn a_scale_holds_its_values_in_a_few_levels(power in -6.0..15.0_f64, unit in 0..4_usize) {
-            let (value, unit) = (10_f64.powf(power), [Unit::Number, Unit::Bytes, Unit::Seconds, Unit::Part][unit]);
+        fn a_scale_holds_its_values_in_a_few_levels(power in -6.0..15.0_f64, unit in 0..3_usize) {
+            let (value, unit) = (10_f64.powf(power), [Unit::Number, Unit::Bytes, Unit::Seconds][unit]);
             let scale = Scale::new(unit, [f64::NAN, 0.0, value]);
             prop_assert!(scale.top >= value * (1.0 - 1e-9));
             prop_assert!((2..=6).contains(&scale.levels().count()));
