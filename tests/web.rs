@@ -16,7 +16,6 @@ fn lively() -> Cluster {
     cluster.write(MARKUP, MARKUP);
     for line in [
         format!("user add ann --account {}", own_account()),
-        format!("token create --name {quoted}"),
         format!("workspace put {quoted}"),
         "license set solver 1".into(),
         "project set fluids".into(),

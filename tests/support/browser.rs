@@ -30,7 +30,7 @@ pub struct Browser {
 }
 
 impl Browser {
-    /// The folder gets its profile and its downloads.
+    /// The folder gets its `profile` and its `downloads`.
     pub fn start(folder: &Path) -> Result<Self> {
         fs::create_dir_all(folder)?;
         let log = folder.join("driver.log");
@@ -49,7 +49,8 @@ impl Browser {
         let mut flags = Vec::from(FLAGS.map(String::from));
         flags.push(format!("--user-data-dir={}", folder.join("profile").display()));
         flags.extend(rustix::process::geteuid().is_root().then(|| "--no-sandbox".into()));
-        let options = json!({"args": flags, "prefs": {"download.default_directory": folder}});
+        let options =
+            json!({"args": flags, "prefs": {"download.default_directory": folder.join("downloads")}});
         let wanted = json!({"goog:chromeOptions": options, "goog:loggingPrefs": {"browser": "SEVERE"}});
         let session = browser.call("", &json!({"capabilities": {"alwaysMatch": wanted}}))?;
         browser.session += &format!("/{}", session["sessionId"].as_str().context("there is no session")?);

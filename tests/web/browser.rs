@@ -6,6 +6,8 @@ use serde_json::{Value, json};
 use super::{crawl, lively};
 use crate::support::{Browser, Cluster, Surfer, assert_contains, eventually, own_account};
 
+/// As WebDriver spells keys.
+const BACKSPACE: &str = "\u{e003}";
 const ENTER: &str = "\u{e007}";
 
 fn browser(cluster: &Cluster, name: &str) -> Result<Browser> {
@@ -75,7 +77,7 @@ fn a_user_runs_a_job_from_upload_to_usage_and_another_reaches_none_of_it() -> Re
     assert_eq!(ann.evaluate("window.wasNotLoadedAgain")?, true);
     eventually(
         "the result is downloaded",
-        || cluster.read("ann/summary.csv"),
+        || cluster.read("ann/downloads/summary.csv"),
         |text| text.contains("\"metres\",2,0,2,10,30,20,"),
     );
 
@@ -131,7 +133,7 @@ fn uploaded_html_and_svg_never_run() -> Result<()> {
         browser.open(&format!("{url}/files/download?path={name}"))?;
         eventually(
             "it is saved, and not shown",
-            || cluster.read(&format!("browser/{name}")),
+            || cluster.read(&format!("browser/downloads/{name}")),
             |text| text == contents,
         );
     }
@@ -157,10 +159,10 @@ fn a_live_page_keeps_a_tick_and_a_refused_form_keeps_its_text() -> Result<()> {
 
     go_to(&browser, "Licences")?;
     browser.type_into(".heading [data-opens]", ENTER)?;
-    browser.type_into("dialog[open] [name=name]", "solver")?;
-    browser.type_into("dialog[open] [name=seats]", &format!("-{ENTER}"))?;
-    browser.await_text("dialog[open] .refusal", "Seats")?;
-    browser.type_into("dialog[open] [name=seats]", &format!("\u{e003}3{ENTER}"))?;
+    browser.type_into("dialog[open] [name=name]", "solver!")?;
+    browser.type_into("dialog[open] [name=seats]", &format!("3{ENTER}"))?;
+    browser.await_text("dialog[open] .refusal", "cannot be a name")?;
+    browser.type_into("dialog[open] [name=name]", &format!("{BACKSPACE}{ENTER}"))?;
     browser.await_text("main tbody", "solver")?;
     assert_eq!(cluster.json("license list")[0]["seats"], 3);
     Ok(())
