@@ -257,3 +257,23 @@ fn another_user_gets_only_a_line_in_the_queue() {
     assert_eq!(listed(&bob, "q=chos&user=*"), [2]);
     assert_eq!([listed(&ann, "q=s3c&user=*"), listed(&admin, "q=s3c&user=*")], [[3, 1]; 2]);
 }
+
+#[test]
+fn stderr_is_marked_and_its_end_is_shown_after_a_failure() {
+    let cluster = Cluster::up(1);
+    let surfer = Surfer::admin(&cluster);
+    let id = cluster.submit_shell("", "echo fine; gate quiet; seq 101 120 >&2; gate loud; false");
+    let page = || surfer.page(&format!("/jobs/{id}"));
+    cluster.await_gate("quiet");
+    assert!(!page().contains("has text"));
+    cluster.open("quiet");
+    assert!(!eventually("the tab is marked", page, |page| page.contains("has text")).contains("The end of"));
+    cluster.open("loud");
+    cluster.await_state(id, "failed");
+    assert_contains(&page(), "<pre>113\n114\n115\n116\n117\n118\n119\n120</pre>");
+
+    let id =
+        cluster.submit_shell("--array 1-3", "echo fine; echo bad-$DANDORI_TASK >&2; test $DANDORI_TASK != 2");
+    cluster.await_state(id, "failed");
+    assert_contains(&surfer.page(&format!("/jobs/{id}")), "<pre>bad-2</pre>");
+}

@@ -23,7 +23,11 @@ fn a_form_previews_its_job_and_submits_it_once() {
     let cluster = Cluster::up(1);
     let surfer = Surfer::admin(&cluster);
     assert_contains(&surfer.page("/apps"), "Summarise a table");
-    assert_contains(&surfer.page("/apps/table-summary"), "The field table needs a value.");
+    assert!(!surfer.page("/apps/table-summary").contains("needs a value"));
+    assert_contains(
+        &surfer.page("/apps/table-summary?separator=tab"),
+        "field &quot;Table&quot; needs a value.",
+    );
     upload(&Caller::admin(&cluster), "lab/t.csv", "a\n1\n");
     let page = surfer.page("/apps/table-summary?table=lab/t.csv&separator=tab");
     for part in ["table-summary t.csv tab yes", "Not known yet", "<dd>now</dd>"] {
@@ -103,5 +107,26 @@ fn the_editor_names_the_line_of_a_mistake_and_keeps_the_old_file() {
         assert!(page.contains("Echo &lt;b&gt;") && !page.contains("<b>"), "{page}");
     }
     assert_eq!(surfer.post("/apps/sort/remove", &[]).done(), "/apps");
-    surfer.get("/apps/sort").expect(404);
+    assert_contains(&surfer.get("/apps/sort").expect(404), "the page Applications");
+}
+
+#[test]
+fn a_script_keeps_what_it_made_or_changed_and_is_shown_on_its_page() {
+    let cluster = Cluster::up(1);
+    let (surfer, api) = (Surfer::admin(&cluster), Caller::admin(&cluster));
+    ["changed", "same"].into_iter().for_each(|name| upload(&api, name, "a"));
+    let script = "mkdir out\ncat <same >out/new\necho b >>changed";
+    surfer
+        .post("/apps/command", &[("f-script", script), ("f-inputs", "changed"), ("f-inputs", "same")])
+        .done();
+    cluster.await_state(1, "succeeded");
+    let results = api.call("GET /v1/jobs/1/tree?path=results").ok();
+    let names: Vec<_> = results["items"].as_array().unwrap().iter().map(|it| &it["name"]).collect();
+    assert_eq!(names, ["results/changed", "results/out/new"]);
+    let page = surfer.page("/jobs/1");
+    assert_contains(&page, "mkdir out\ncat &lt;same &gt;out/new");
+    assert_contains(&page, "<dt>inputs</dt><dd>changed, same</dd>");
+
+    let refusal = surfer.post("/apps/archive", &[("f-files", "same"), ("f-name", "a/b"), ("f-level", "6")]);
+    assert_contains(&refusal.expect(422), "cannot hold '/'");
 }

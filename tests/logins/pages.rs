@@ -76,3 +76,13 @@ fn a_user_reaches_no_admins_page_or_form() {
         assert_contains(&surfer.post(path, &fields).expect(403), "Only an admin");
     }
 }
+
+#[test]
+fn a_user_is_asked_for_a_password_until_there_is_one() {
+    let (cluster, ann) = server();
+    let surfer = browser(&cluster, &ann);
+    let asks = || surfer.page("/").contains("Choose a password");
+    assert!(asks());
+    surfer.post("/account/password", &[("new", "a long password"), ("again", "a long password")]).done();
+    assert!(!asks());
+}

@@ -30,7 +30,12 @@ fn files_are_uploaded_renamed_zipped_and_deleted_by_forms() {
     };
     let zip = unzip(&surfer.get(&chosen("zip")));
     assert!(zip["large"] == large && zip.keys().eq(["large", "sub/", "sub/a.txt"]));
-    assert_eq!(chosen("run"), "/apps/command?inputs=d%2Flarge&inputs=d%2Fsub");
+    let offer = surfer.page(&chosen("run"));
+    assert_contains(&offer, "/apps/command?inputs=d%2Flarge&amp;inputs=d%2Fsub");
+    assert_contains(&offer, "/apps/archive?files=d%2Flarge&amp;files=d%2Fsub");
+    assert!(!offer.contains("table-summary") && !surfer.page("/apps?path=d").contains("table-summary"));
+    assert_contains(&surfer.page("/apps?path=d/large"), "/apps/table-summary?table=d%2Flarge");
+    assert_contains(&surfer.page("/files?path=d"), "3 items, counting those in folders");
     Surfer::with_token(&cluster, &add_user(&cluster, "bob")).get("/files/download?path=d/large").expect(404);
     assert_contains(&surfer.page(&chosen("delete")), "This folder is empty");
     assert_eq!(names(&cluster.json("workspace list")), "d");
@@ -89,5 +94,15 @@ fn the_editor_keeps_line_ends_and_loses_no_other_change() {
     ] {
         put(&api, "a.txt", bytes);
         assert_contains(&surfer.get("/files?path=a.txt&edit=true").expect(422), why);
+    }
+}
+
+#[test]
+fn only_what_can_be_edited_is_offered_for_it() {
+    let (cluster, api) = server();
+    let surfer = Surfer::admin(&cluster);
+    for (bytes, is_offered) in [(&b"caf\xc3\xa9\n"[..], true), (b"caf\xe9\n", false), (b"a\r\nb\n", false)] {
+        put(&api, "a", bytes);
+        assert_eq!(surfer.page("/files?path=a").contains("edit=true"), is_offered, "{bytes:?}");
     }
 }

@@ -16,6 +16,8 @@ pub struct Field {
     /// What a switch stands for.
     on: String,
     off: Option<String>,
+    /// Characters that a text may not hold.
+    without: String,
     /// For each of its choices.
     wants: Vec<Wants>,
 }
@@ -48,7 +50,7 @@ impl Field {
         }
         let kind = kind_of(node)?;
         let own: &[&str] = match kind {
-            FieldKind::Text | FieldKind::LongText => &["default", "optional"],
+            FieldKind::Text | FieldKind::LongText => &["default", "optional", "without"],
             FieldKind::Integer | FieldKind::Number => &["default", "optional", "min", "max"],
             FieldKind::Choice => &["default", "optional", "choices"],
             FieldKind::Switch => &["default", "on", "off"],
@@ -73,7 +75,8 @@ impl Field {
         }
         shown.default = default_of(&shown, &table)?;
         let on = table.read("on", Node::scalar)?.unwrap_or_else(|| format!("--{}", name.replace('_', "-")));
-        Ok((Self { shown, on, off: table.read("off", Node::scalar)?, wants: Vec::new() }, resources))
+        let (off, without) = (table.read("off", Node::scalar)?, table.text("without")?.unwrap_or_default());
+        Ok((Self { shown, on, off, without, wants: Vec::new() }, resources))
     }
 
     /// What was given, or else the default, as it is kept. Empty for an optional field with no value.
@@ -82,6 +85,10 @@ impl Field {
         let called =
             if *label == label_of(name) { name.clone() } else { format!("{} ({name})", quoted(label)) };
         let texts = given.unwrap_or(default.as_slice()).iter().filter(|text| !text.is_empty());
+        if let Some(sign) = texts.clone().find_map(|text| self.without.chars().find(|&it| text.contains(it)))
+        {
+            refuse!("the field {called} cannot hold {sign:?}; leave it out");
+        }
         match (texts.clone().count(), kind) {
             (0, FieldKind::Switch) => Ok(vec![false.to_string()]),
             (0, _) if !optional => refuse!("the field {called} needs a value"),

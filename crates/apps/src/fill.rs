@@ -10,6 +10,9 @@ use crate::needs::Needs;
 use crate::template::{Placeholder, Template};
 use crate::{App, Body, Group, general, listed, quoted, refuse};
 
+/// Of one name in a pattern.
+const NAME_BYTES: usize = 1024;
+
 /// An application with a right value in every field.
 #[derive(Debug)]
 pub struct Form<'a> {
@@ -149,13 +152,14 @@ impl Form<'_> {
     }
 
     fn collect(&self, meanings: &[Vec<String>]) -> Result<Vec<String>, Invalid> {
-        let typed = self.text("collect").filter(|_| matches!(self.app.body, Body::General));
+        let is_general = matches!(self.app.body, Body::General);
+        let typed = self.text("collect").filter(|_| is_general);
         let mut collect = general::words("the list of files to keep", typed.unwrap_or_default())?;
         collect.iter().try_for_each(|pattern| check_pattern(pattern))?;
         for template in &self.app.collect {
             collect.extend(patterns(template, meanings)?);
         }
-        Ok(collect)
+        Ok(if is_general && collect.is_empty() { vec![".".into()] } else { collect })
     }
 
     /// A choice overrides the file's own table, and a later choice an earlier one.
@@ -249,6 +253,14 @@ fn check_pattern(pattern: &str) -> Result<(), Invalid> {
             "{} is not in the job's folder, so it cannot be kept; write it like out/*.csv",
             quoted(pattern)
         );
+    }
+    for name in pattern.split('/') {
+        if name.len() > NAME_BYTES {
+            refuse!("{} is too long for the name of a file; shorten it", quoted(name));
+        }
+        if let Err(error) = globset::Glob::new(name) {
+            refuse!("{} is not a pattern: {}", quoted(pattern), error.kind());
+        }
     }
     Ok(())
 }

@@ -205,6 +205,11 @@ fn the_general_form_splits_words_and_runs_no_shell() {
         (["echo", "a b", "$HOME", "|", "*"].map(String::from).into(), "echo".into())
     );
     assert_eq!(job.launch.staging.unwrap().collect, ["out", "*.csv"]);
+    let keeping = |patterns: &str| run(&[("command", "ls"), ("collect", patterns)]);
+    assert_eq!(keeping(" ").unwrap().launch.staging.unwrap().collect, ["."]);
+    assert!(keeping("out/[a").unwrap_err().0.contains("not a pattern"));
+    let nested = |depth| keeping(&("{".repeat(depth) + &"}".repeat(depth)));
+    assert!(nested(50).is_ok() && nested(50_000).unwrap_err().0.contains("too long"));
     assert!(run(&[("command", "ls | wc")]).unwrap_err().0.contains("no shell"));
     assert!(run(&[("command", "echo 'a")]).unwrap_err().0.contains("not closed"));
     assert!(run(&[("command", "a"), ("script", "b")]).unwrap_err().0.contains("not both"));

@@ -1,4 +1,4 @@
-// Uploads, the guard of the editor, and the control that chooses from the workspace.
+// Uploads, the guard of the editors, and the control that chooses from the workspace.
 {
   const LANES = 3;
   const MOST_FAILURES = 10;
@@ -143,9 +143,9 @@
   });
 
   let isEdited = false;
-  on("input", "#editor", () => (isEdited = true));
-  on("sent", "form:has(#editor)", () => (isEdited = false));
-  on("keydown", "#editor", (editor, event) => {
+  on("input", "#editor, #app-file", () => (isEdited = true));
+  on("sent", "form:has(#editor, #app-file)", () => (isEdited = false));
+  on("keydown", "#editor, #app-file", (editor, event) => {
     if (event.key !== "s" || !(event.ctrlKey || event.metaKey)) return;
     event.preventDefault();
     editor.form.requestSubmit();

@@ -10,10 +10,18 @@
     refusal.scrollIntoView({ block: "nearest" });
   };
 
+  /** Within `data-counts="job"`, a question says how many "the ticked jobs" are. */
+  const question = (button) => {
+    const noun = button.closest("[data-counts]")?.dataset.counts;
+    if (!noun) return button.dataset.confirm;
+    const count = button.form.querySelectorAll("tbody :checked").length;
+    return button.dataset.confirm.replace(`the ticked ${noun}s`, `${count} ${noun}${count === 1 ? "" : "s"}`);
+  };
+
   on("submit", ".framed form[method=post]", async (form, event) => {
     event.preventDefault();
     const button = event.submitter;
-    if (form.ariaBusy || (button?.dataset.confirm && !confirm(button.dataset.confirm))) return;
+    if (form.ariaBusy || (button?.dataset.confirm && !confirm(question(button)))) return;
     form.querySelector(".refusal")?.remove();
     form.ariaBusy = true;
     try {

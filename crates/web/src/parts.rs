@@ -75,7 +75,7 @@ pub fn table(head: Markup, rows: Markup) -> Markup {
 }
 
 /// Links to views of one page, as addresses, titles and whether that is the one shown.
-pub fn tabs<'a>(label: &str, views: impl IntoIterator<Item = (String, &'a str, bool)>) -> Markup {
+pub fn tabs(label: &str, views: impl IntoIterator<Item = (String, impl Render, bool)>) -> Markup {
     html! {
         nav.tabs aria-label=(label) {
             @for (address, title, is_shown) in views { a href=(address) aria-current=[is_shown.then_some("true")] { (title) } }

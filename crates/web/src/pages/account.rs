@@ -29,24 +29,39 @@ async fn account(visit: Visit) -> Result {
         false => tokens::table(&visit, &own, Place::Account),
     };
     let body = html! {
-        div.split {
-            div.column {
-                @if !logins.is_empty() {
-                    (parts::card("Browser sessions", tokens::table(&visit, &logins, Place::Account)))
-                }
-                (parts::card_with("Tokens", new, tokens))
-                (notices::of_visitor(&visit).await?)
-            }
+        div.grid {
             (password_card(&visit, user, "/account/password").await?)
+            (notices::of_visitor(&visit).await?)
         }
+        @if !logins.is_empty() {
+            (parts::card("Browser sessions", tokens::table(&visit, &logins, Place::Account)))
+        }
+        (parts::card_with("Tokens", new, tokens))
         (tokens::dialog(&visit, Place::Account))
     };
     let lead = html! { "You are logged in as " (user) @if visit.visitor.admin { ", an admin" } "." };
     Ok(visit.page("Account").lead(lead).live(true).show(body))
 }
 
+async fn password_of(visit: &Visit, user: &str) -> Result<Option<Password>> {
+    Ok(visit.api.ask::<Vec<Password>>("passwords", &[("user", user)]).await?.pop())
+}
+
+/// Nothing, if the visitor has one.
+pub async fn password_reminder(visit: &Visit) -> Result<Markup> {
+    let password = password_of(visit, &visit.visitor.user).await?;
+    Ok(html! {
+        @if password.is_none() {
+            p.notice #no-password {
+                "You have no password, so logging in again will take a new login link. "
+                a href="/account" { "Choose a password" }
+            }
+        }
+    })
+}
+
 pub async fn password_card(visit: &Visit, user: &str, action: &str) -> Result<Markup> {
-    let password = visit.api.ask::<Vec<Password>>("passwords", &[("user", user)]).await?.pop();
+    let password = password_of(visit, user).await?;
     let needs_old = password.is_some() && visit.visitor.is_from_password && visit.visitor.user == user;
     let field = |name: &str, label: &str, kind: &str, hint: &str| {
         let input = html! {

@@ -51,6 +51,8 @@ fn no_results(detail: &JobDetail, staging: &Staging) -> String {
     let patterns = staging.collect.join(", ");
     match detail.job.ended {
         _ if !staging.collects() => "It collects no files, so only its output is kept.".into(),
+        None if patterns == "." => "The files that it makes or changes come back when it ends.".into(),
+        Some(_) if patterns == "." => "No new or changed file has come back.".into(),
         None => format!("What matches {patterns} comes back when it ends."),
         Some(_) => format!("Nothing that matches {patterns} has come back."),
     }

@@ -12,7 +12,7 @@ use maud::{Markup, html};
 use serde::Deserialize;
 
 use self::timeline::Timeline;
-use super::nodes;
+use super::{account, nodes};
 use crate::icons::Icon;
 use crate::trouble::Result;
 use crate::visit::{Query, Visit, typed};
@@ -33,16 +33,18 @@ struct View {
 
 async fn overview(visit: Visit, Query(view): Query<View>) -> Result {
     let ahead: Option<Span> = typed("ahead", &view.ahead)?;
-    let (plan, licenses, load) = tokio::try_join!(
+    let (plan, licenses, load, reminder) = tokio::try_join!(
         visit.api.get::<Plan>("plan"),
         visit.api.get::<Vec<LicenseStatus>>("licenses"),
         nodes::cluster_load(&visit),
+        account::password_reminder(&visit),
     )?;
     let has_work = plan.nodes.iter().any(|node| !node.bars.is_empty() || !node.reservations.is_empty());
     let reaches = REACHES.map(|(reach, title)| {
         (if reach.is_empty() { "/".into() } else { format!("/?ahead={reach}") }, title, reach == view.ahead)
     });
     let body = html! {
+        (reminder)
         (figures(&plan.totals))
         (troubles(&plan, &licenses))
         @if has_work {
@@ -134,12 +136,15 @@ fn first_steps(visit: &Visit, totals: &Totals) -> Markup {
             Icon::OVERVIEW,
             "Nothing is running",
             html! {
-                p { "Jobs show here on a timeline, with where and when each will run. Fill in a form, or type:" }
-                (parts::copyable("dandori submit --time 2m -- sleep 60"))
+                p { "Jobs show here on a timeline, with where and when each will run." }
                 div.actions {
                     a.button href="/apps" { (Icon::RUN) "Choose an application" }
                     a.button href="/files" { (Icon::UPLOAD) "Upload files" }
                     @if visit.visitor.admin { a.button href="/nodes" { (Icon::PLUS) "Add a node" } }
+                }
+                @if visit.visitor.admin {
+                    p { "Or, from a shell:" }
+                    (parts::copyable("dandori submit --time 2m -- sleep 60"))
                 }
             },
         ),

@@ -53,7 +53,7 @@ impl Runs<'_> {
         curves.push(self.mark("Reserved", GREY, reserved.into()));
         let mean = self.runs.iter().map(mean_cores).sum::<f64>() / self.runs.len() as f64;
         let summary = format!("{} of {} on average", words::amount(mean), counted(reserved, "core"));
-        self.card("CPU", &summary, Unit::Number, curves)
+        self.card("CPU", &summary, Unit::Number, curves, Vec::new())
     }
 
     fn memory(&self) -> Markup {
@@ -64,14 +64,28 @@ impl Runs<'_> {
         let estimate =
             self.job.estimate.and_then(|estimate| estimate.memory).filter(|&size| Some(size) != room);
         let mut curves = self.curves("Used", 2, |point| point.memory.0 as f64);
-        let mut summary = format!("Peak {peak}");
+        let mut summary = format!("Highest sample {peak}");
         for (name, colour, size) in [(word, GREY, room), ("Estimate", 6, estimate)] {
             let Some(size) = size else { continue };
             summary += &format!(" · {} {size}", name.to_lowercase());
             let is_near = size.0 as f64 <= FARTHEST_MARK * peak.0 as f64;
             curves.extend(is_near.then(|| self.mark(name, colour, size.0 as f64)));
         }
-        self.card("Memory", &summary, Unit::Bytes, curves)
+        let mut notes = Vec::new();
+        if let Some(usage) = self.job.usage.filter(|it| it.peak_memory.0 > peak.0 + peak.0 / 10) {
+            notes.push(format!(
+                "Its peak of {} also counts the moments between samples, and the process that started it.",
+                usage.peak_memory
+            ));
+        }
+        if limit.is_none() && reserved.is_some() {
+            notes.push(
+                "With no memory asked for, its estimate or its cores' share of the node is reserved. \
+                 That is not a limit."
+                    .into(),
+            );
+        }
+        self.card("Memory", &summary, Unit::Bytes, curves, notes)
     }
 
     /// One for each run. `name` and `colour` are for a run that is alone.
@@ -108,10 +122,10 @@ impl Runs<'_> {
         }
     }
 
-    fn card(&self, title: &str, summary: &str, unit: Unit, curves: Vec<Curve>) -> Markup {
+    fn card(&self, title: &str, summary: &str, unit: Unit, curves: Vec<Curve>, notes: Vec<String>) -> Markup {
         let label = format!("{title} over time. {summary}");
         let chart = Curves { title: &label, clock: &self.visit.clock, window: self.window, unit, curves };
-        let body = html! { (chart) @if let Some(caveat) = self.caveat() { small { (caveat) } } };
+        let body = html! { (chart) @for note in self.caveat().into_iter().chain(notes) { small { (note) } } };
         parts::card_with(title, html! { small { (summary) } }, body)
     }
 }

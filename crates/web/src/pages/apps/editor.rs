@@ -103,10 +103,13 @@ fn guide() -> Markup {
             "In place of a command. The script gets the values as \"$1\", \"$2\" and so on.",
         ),
         ("collect", "The files to keep when the job ends, like [\"out/*.csv\"]."),
-        ("array", "A task for each index, like \"1-{count}\"."),
+        (
+            "array",
+            "A task for each index, like \"1-{count}\". Each finds its own in the variable DANDORI_TASK.",
+        ),
         (
             "[fields.NAME]",
-            "type, label, help, default and optional. Numbers have min and max, a choice has \
+            "type, label, help, default and optional. Text has without, numbers have min and max, a choice has \
           choices, and a switch has on and off.",
         ),
         ("type", "text, long_text, integer, number, choice, switch, file, files or folder."),

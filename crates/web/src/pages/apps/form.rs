@@ -35,7 +35,7 @@ pub async fn show(visit: Visit, Path(name): Path<String>, Query(query): Query<Pa
         None => Default::default(),
     };
     filling.values.extend(sent::presets(&detail.fields, &query));
-    let preview = tokio::time::timeout(PATIENCE, ask(&visit, &name, &filling)).await;
+    let preview = tokio::time::timeout(PATIENCE, ask(&visit, &detail, &filling)).await;
     let preview = preview.unwrap_or_else(|_| preview::of_problem("the prediction is not ready yet".into()));
     let showing = blake3::hash(format!("{} {}", visit.proof, visit.clock.now).as_bytes());
     let inner = html! {
@@ -58,23 +58,38 @@ pub async fn show(visit: Visit, Path(name): Path<String>, Query(query): Query<Pa
 }
 
 pub async fn submit(visit: Visit, Path(name): Path<String>, Form(pairs): Form<Pairs>) -> Result {
-    let filling = sent::filling(&fetch(&visit, &name).await?.fields, &pairs)?;
-    let detail: JobDetail = visit.api.post(&format!("{}/jobs", address(&name)), &filling).await?;
+    let fields = fetch(&visit, &name).await?.fields;
+    let made = visit.api.post(&format!("{}/jobs", address(&name)), &sent::filling(&fields, &pairs)?).await;
+    let detail: JobDetail = made.map_err(|it| Trouble::new(it.status, by_label(&fields, it.message)))?;
     Ok(visit.done(&format!("/jobs/{}", detail.job.id), &format!("Submitted job {}.", detail.job.id)))
 }
 
 /// The side panel alone, for the script.
 pub async fn foresee(visit: Visit, Path(name): Path<String>, Form(pairs): Form<Pairs>) -> Result {
-    let preview = match sent::filling(&fetch(&visit, &name).await?.fields, &pairs) {
-        Ok(filling) => ask(&visit, &name, &filling).await,
+    let detail = fetch(&visit, &name).await?;
+    let preview = match sent::filling(&detail.fields, &pairs) {
+        Ok(filling) => ask(&visit, &detail, &filling).await,
         Err(trouble) => preview::of_problem(trouble.message),
     };
     Ok(preview::panel(&visit, &preview).into_response())
 }
 
-async fn ask(visit: &Visit, name: &str, filling: &Filling) -> Preview {
-    let answer = visit.api.post(&format!("{}/predictions", address(name)), filling).await;
-    answer.unwrap_or_else(|trouble| preview::of_problem(trouble.message))
+/// It finds no fault with a form that has not been touched.
+async fn ask(visit: &Visit, AppDetail { app, fields, .. }: &AppDetail, filling: &Filling) -> Preview {
+    match visit.api.post::<Preview>(&format!("{}/predictions", address(&app.name)), filling).await {
+        Ok(preview) if sent::is_untouched(fields, filling) => Preview { problem: None, ..preview },
+        Ok(preview) => Preview { problem: preview.problem.map(|it| by_label(fields, it)), ..preview },
+        Err(trouble) => preview::of_problem(trouble.message),
+    }
+}
+
+/// The API calls a field by its name, which a form does not show.
+fn by_label(fields: &[AppField], message: String) -> String {
+    let renamed = |AppField { name, label, .. }: &AppField| {
+        let starts = [format!("the field {name} "), format!("the field {label:?} ({name}) ")];
+        starts.iter().find_map(|start| Some(format!("the field {label:?} {}", message.strip_prefix(start)?)))
+    };
+    fields.iter().find_map(renamed).unwrap_or(message)
 }
 
 /// The form that a job was made from, and what cannot be as it was.
@@ -178,11 +193,13 @@ async fn resources(visit: &Visit, typed: &Overrides, usual: &Overrides) -> Resul
             select(name, Some(none), choices, chosen.as_deref().unwrap_or_default()),
         )
     };
+    let name = html! { input #name name="name" value=[&typed.name] autocomplete="off"; };
+    let hint = "Optional. Other users see a name that you give here.";
     Ok(html! {
-        details open[*typed != Overrides::default()] {
+        (parts::field("name", "Job name", hint, name))
+        details open[*typed != Overrides { name: typed.name.clone(), ..Overrides::default() }] {
             summary { "Resources" }
             div.fields {
-                (input("name", "Job name", typed.name.clone(), ""))
                 (input("cpus", "Cores", typed.cpus.map(|it| it.to_string()), &cpus))
                 (input("memory", "Memory", typed.memory.map(preview::exactly), &memory))
                 (input("time", "Time limit", typed.time.map(|it| it.to_string()), &time))

@@ -1,17 +1,20 @@
 //! Applications: their cards, their forms and the editor of their files.
 
+mod choice;
 mod editor;
 mod form;
 mod preview;
 mod sent;
 
+use axum::http::StatusCode;
 use axum::routing::{get, post};
 use dandori_model::apps::{AppDetail, AppOrigin, Application, Mistake};
 use maud::{Markup, html};
+use serde::Deserialize;
 
 use crate::icons::Icon;
-use crate::trouble::Result;
-use crate::visit::Visit;
+use crate::trouble::{Result, Trouble};
+use crate::visit::{Query, Visit};
 use crate::{Routes, parts, words};
 
 pub fn routes() -> Routes {
@@ -30,7 +33,14 @@ fn address(name: &str) -> String {
 }
 
 async fn fetch(visit: &Visit, name: &str) -> Result<AppDetail> {
-    visit.api.get(&address(name)).await
+    visit.api.get(&address(name)).await.map_err(|trouble| match trouble.status {
+        StatusCode::NOT_FOUND => {
+            let why =
+                format!("there is no application {name:?}; the page Applications has all that you can run");
+            Trouble::new(trouble.status, why)
+        }
+        _ => trouble,
+    })
 }
 
 fn may_edit(visit: &Visit, app: &Application) -> bool {
@@ -46,11 +56,20 @@ fn origin(app: &Application) -> &'static str {
     }
 }
 
-async fn list(visit: Visit) -> Result {
+#[derive(Deserialize)]
+struct Files {
+    #[serde(default)]
+    path: Vec<String>,
+}
+
+async fn list(visit: Visit, Query(Files { path: paths }): Query<Files>) -> Result {
     let apps: Vec<Application> = visit.api.get("apps").await?;
+    if !paths.is_empty() {
+        return choice::show(&visit, &apps, &paths).await;
+    }
     let broken: Vec<_> = apps.iter().filter_map(|app| Some((app, app.mistake.as_ref()?))).collect();
     let body = html! {
-        div.apps { @for app in apps.iter().filter(|app| app.mistake.is_none()) { (card(app)) } }
+        div.apps { @for app in apps.iter().filter(|app| app.mistake.is_none()) { (card(app, &[])) } }
         @if !broken.is_empty() { (parts::card("Files with a mistake", mistakes(&visit, &broken))) }
     };
     let page = visit.page("Applications").lead(html! { "Choose one, and fill in its form to start a job." });
@@ -60,9 +79,12 @@ async fn list(visit: Visit) -> Result {
         .show(body))
 }
 
-fn card(app: &Application) -> Markup {
+/// It leads to the form, with these values in it.
+fn card(app: &Application, values: &[(&str, &str)]) -> Markup {
+    let form = format!("/{}", address(&app.name));
+    let form = if values.is_empty() { form } else { words::address(&form, &values) };
     html! {
-        a.card.app id={ "app-" (app.name) } href={ "/" (address(&app.name)) } {
+        a.card.app id={ "app-" (app.name) } href=(form) {
             h2 { (Icon::RUN) span { (app.title) } }
             p { (app.description) }
             footer { code { (app.name) } span.tag { (origin(app)) } }

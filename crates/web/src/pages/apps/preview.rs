@@ -39,8 +39,8 @@ pub fn panel(visit: &Visit, preview: &Preview) -> Markup {
         div.expected data-usual=(usual) {
             h2 { "What to expect" }
             div.outlook aria-live="polite" {
-                @if let Some(problem) = &preview.problem {
-                    p.notice { (words::sentence(problem)) }
+                @if let Some(problem) = &preview.problem { p.notice { (words::sentence(problem)) } }
+                @if preview.job.is_none() {
                     p.faint { "The run time, the start and the command show here once the form is complete." }
                 }
                 @if let Some(job) = &preview.job { (outlook(visit, job)) }
@@ -84,7 +84,12 @@ fn outlook(visit: &Visit, job: &PreviewedJob) -> Markup {
             @if let Some(memory) = memory { (parts::fact("Peak memory", memory)) }
             (parts::fact("Asks for", asks(job)))
             @if let Some(array) = &job.array { (parts::fact("Tasks", array)) }
-            (parts::fact("Keeps", html! { "its log" @for pattern in &job.collect { ", " (pattern) } }))
+            (parts::fact("Keeps", html! {
+                "its log"
+                @for pattern in &job.collect {
+                    ", " (if pattern == "." { "all files that it makes or changes" } else { pattern })
+                }
+            }))
         }
     }
 }

@@ -35,6 +35,17 @@ pub fn presets(fields: &[AppField], query: &Pairs) -> Values {
     fields.iter().filter_map(preset).collect()
 }
 
+pub fn is_untouched(fields: &[AppField], filling: &Filling) -> bool {
+    let is_default = |field: &AppField| {
+        let (value, default) =
+            (filling.values.get(&field.name), field.default.as_deref().unwrap_or_default());
+        value.map(|value| value.texts().concat()).is_none_or(|text| {
+            text == default || (text.is_empty() && field.kind == FieldKind::Switch && default == "false")
+        })
+    };
+    filling.overrides == Overrides::default() && fields.iter().all(is_default)
+}
+
 pub fn overrides(pairs: &Pairs) -> Result<Overrides> {
     Ok(Overrides {
         name: typed("Job name", first(pairs, "name"))?,

@@ -11,7 +11,7 @@ use crate::trouble::{Result, Trouble};
 use crate::visit::{Form, Visit};
 use crate::{parts, words};
 
-pub const LARGEST: Size = Size::mib(1);
+const LARGEST: Size = Size::mib(1);
 const MARK: &str = "\u{feff}";
 
 pub fn address(path: &Place) -> String {
@@ -33,7 +33,14 @@ fn as_in_file(text: &str, has_mark: bool, has_crlf: bool) -> String {
     if has_mark { format!("{MARK}{text}") } else { text }
 }
 
-pub async fn show(visit: &Visit, path: &Place, file: &Item) -> Result {
+pub struct Editable {
+    text: String,
+    has_mark: bool,
+    has_crlf: bool,
+}
+
+/// Refuses a file that saving would harm.
+pub async fn open(visit: &Visit, path: &Place, file: &Item) -> Result<Editable> {
     let refuse =
         |why: &str| Trouble::refused(format!("this file {why}; download it, and edit it in another program"));
     if file.size > LARGEST {
@@ -47,6 +54,11 @@ pub async fn show(visit: &Visit, path: &Place, file: &Item) -> Result {
     if as_in_file(text, has_mark, has_crlf) != whole {
         return Err(refuse("has line ends of several kinds, which saving here would change"));
     }
+    Ok(Editable { text: text.into(), has_mark, has_crlf })
+}
+
+pub async fn show(visit: &Visit, path: &Place, file: &Item) -> Result {
+    let Editable { text, has_mark, has_crlf } = open(visit, path, file).await?;
     let fields = html! {
         input type="hidden" name="path" value=(path);
         input type="hidden" name="version" value=[file.version];

@@ -62,15 +62,18 @@ fn list(visit: &Visit, path: &Place, folder: &Item, items: &[Item]) -> Markup {
         th.wide { "Modified" }
         th { span.unseen { "Actions" } }
     };
-    let question = "Delete what is selected, with all that is in it? This cannot be undone.";
+    let question = "Delete the ticked items? A folder goes with all that is in it. This cannot be undone.";
+    let has_more_inside = items.iter().any(|item| item.is_folder && item.entries > 0);
     let form = html! {
         div.toolbar {
-            div.actions.when-chosen {
+            div.actions.when-chosen data-counts="item" {
                 button.small name="verb" value="run" { (Icon::RUN) "Use in a job" }
                 button.small name="verb" value="zip" { (Icon::DOWNLOAD) "Zip" }
                 button.small.danger name="verb" value="delete" data-confirm=(question) { "Delete" }
             }
-            span.faint.until-chosen { (amount(folder)) " · " (folder.size) }
+            span.faint.until-chosen {
+                (amount(folder)) @if has_more_inside { ", counting those in folders" } " · " (folder.size)
+            }
             a.button.small.until-chosen href=(address("/files/archive", path.as_str())) {
                 (Icon::DOWNLOAD) "All as zip"
             }

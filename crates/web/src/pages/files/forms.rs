@@ -102,7 +102,7 @@ pub async fn use_chosen(visit: Visit, Form(Chosen { folder, path: paths, verb })
             _ => Err(Trouble::refused("too many are selected; choose the folder that holds them")),
         };
     match verb {
-        Verb::Run => go_to("/apps/command", "inputs"),
+        Verb::Run => go_to("/apps", "path"),
         Verb::Zip => go_to("/files/archive", "path"),
         Verb::Delete => {
             let removed: Vec<Item> = visit.api.post("workspace/removals", &Paths { paths }).await?;

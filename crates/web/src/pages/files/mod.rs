@@ -66,7 +66,7 @@ async fn show(visit: Visit, Query(Shown { path, after, edit }): Query<Shown>) ->
     let preview = view::Preview::load(&visit, "workspace/file", path, item).await?;
     let actions = html! {
         a.button.primary href=(download) { (Icon::DOWNLOAD) "Download" }
-        @if preview.is_text() && item.size <= editor::LARGEST {
+        @if preview.is_text() && editor::open(&visit, path, item).await.is_ok() {
             a.button href=(editor::address(path)) { "Edit" }
         }
         button type="button" data-opens="move" data-fill=(forms::moving(path.as_str())) { "Rename" }

@@ -1,5 +1,6 @@
 //! The cards of a job's page that only state things.
 
+use dandori_model::apps::Filled;
 use dandori_model::{Job, JobDetail, Moment};
 use maud::{Markup, html};
 
@@ -104,6 +105,22 @@ pub fn command(detail: &JobDetail) -> Markup {
         }
     };
     parts::card("Command", body)
+}
+
+/// What an application's form was filled in with. Scripts and other long texts come last.
+pub fn values(form: &Filled) -> Markup {
+    let texts = form.values.iter().map(|(name, value)| (name, value.texts().join(", ")));
+    let (long, short): (Vec<_>, Vec<_>) = texts
+        .filter(|(_, text)| !text.is_empty())
+        .partition(|(name, text)| *name == "script" || text.contains('\n'));
+    let body = html! {
+        @if !short.is_empty() { dl.facts { @for (name, text) in &short { (stated(name, Some(text))) } } }
+        @for (name, text) in &long {
+            span.faint { (name) }
+            pre.command tabindex="0" { (clipped(text, COMMAND_CHARACTERS)) }
+        }
+    };
+    html! { @if !short.is_empty() || !long.is_empty() { (parts::card("From the form", body)) } }
 }
 
 /// Nothing, while the page says all that there is to say of them.

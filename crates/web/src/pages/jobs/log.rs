@@ -20,6 +20,9 @@ use crate::{parts, words};
 /// A page begins with this much, and a follower who is further behind than this skips ahead.
 const TAIL: Size = Size::kib(64);
 
+/// Of stderr, at the top of the page of a job that failed.
+const LAST_LINES: usize = 8;
+
 /// One stream of one attempt, and how far it has been read.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Place {
@@ -31,7 +34,7 @@ pub struct Place {
     held: Blob,
 }
 
-#[derive(Default, Serialize)]
+#[derive(Clone, Default, Serialize)]
 pub struct More {
     /// Says how much was passed over before the text.
     gap: Option<String>,
@@ -144,6 +147,11 @@ impl Source {
         Ok(task.map(|task| source(Some(task.index), task.state, task.attempts)))
     }
 
+    /// Unless the page is that task's own.
+    fn task_of_array(&self, detail: &JobDetail) -> Option<u32> {
+        self.target.task.filter(|_| detail.job.task.is_none())
+    }
+
     async fn tail(&self, visit: &Visit, stream: Stream, attempt: u32) -> Result<More> {
         let place = Place { stream, attempt, offset: 0, held: Blob::default() };
         let piece = match self.attempts {
@@ -154,22 +162,29 @@ impl Source {
     }
 }
 
-pub async fn card(visit: &Visit, detail: &JobDetail, view: View) -> Result<Markup> {
+/// The card, and for the top of the page the end of a failed task's stderr.
+pub async fn card(visit: &Visit, detail: &JobDetail, view: View) -> Result<(Markup, Markup)> {
     let Some(source) = Source::of(visit, detail, view).await? else {
         let first = View { task: None, ..view }.address(visit, "output");
         let body = html! { p { "The array has no such task. " a href=(first) { "Show the first" } } };
-        return Ok(parts::card("Output", body));
+        return Ok((parts::card("Output", body), html! {}));
     };
     let attempt = view.attempt.unwrap_or(u32::MAX).min(source.attempts).max(1);
     let mut stream = view.stream.unwrap_or(Stream::Stdout);
     let mut tail = source.tail(visit, stream, attempt).await;
-    let has_text = |tail: &Result<More>| tail.as_ref().map(|tail| !tail.text.is_empty()).ok();
-    if view.stream.is_none() && source.state == State::Failed && has_text(&tail) == Some(false) {
-        let errors = source.tail(visit, Stream::Stderr, attempt).await;
-        if has_text(&errors) == Some(true) {
-            (stream, tail) = (Stream::Stderr, errors);
-        }
+    let errors = source.tail(visit, Stream::Stderr, attempt).await.ok().filter(|it| !it.text.is_empty());
+    let failure = errors.as_ref().filter(|_| source.state == State::Failed);
+    if let Some(errors) = failure
+        && view.stream.is_none()
+        && tail.as_ref().is_ok_and(|it| it.text.is_empty())
+    {
+        (stream, tail) = (Stream::Stderr, Ok(errors.clone()));
     }
+    // The output of an array is far down, beneath its tasks.
+    let task = source.task_of_array(detail);
+    let failure = failure.filter(|_| stream == Stream::Stdout || task.is_some());
+    let whole = View { stream: Some(Stream::Stderr), task, ..view }.address(visit, "output");
+    let ending = html! { @if let Some(errors) = failure { (ending(&errors.text, task, &whole)) } };
     let output = if stream == Stream::Stdout { &detail.stdout } else { &detail.stderr };
     let body = match (output, tail) {
         (Output::Discard, _) => html! { p.faint { "The job was told to discard its " (stream) "." } },
@@ -180,7 +195,16 @@ pub async fn card(visit: &Visit, detail: &JobDetail, view: View) -> Result<Marku
         // When the id changes, a live page takes the new log in place of the one that it follows.
         (Output::Keep, Ok(tail)) => window(&format!("log-{}-{attempt}-{stream}", source.target), &tail),
     };
-    Ok(parts::card_with("Output", choices(visit, detail, view, &source, stream, attempt), body))
+    let choices = choices(visit, detail, view, &source, stream, attempt, errors.is_some());
+    Ok((parts::card_with("Output", choices, body), ending))
+}
+
+fn ending(errors: &str, task: Option<u32>, whole: &str) -> Markup {
+    let errors = errors.trim_end();
+    let start = errors.rmatch_indices('\n').nth(LAST_LINES - 1).map_or(0, |(at, _)| at + 1);
+    let title = task.map_or("The end of stderr".into(), |task| format!("The end of task {task}'s stderr"));
+    let body = html! { div.ending tabindex="0" { pre { (errors[start..]) } } };
+    parts::card_with(&title, html! { a href=(whole) { "Show all" } }, body)
 }
 
 fn window(id: &str, tail: &More) -> Markup {
@@ -204,14 +228,15 @@ fn choices(
     source: &Source,
     stream: Stream,
     attempt: u32,
+    has_errors: bool,
 ) -> Markup {
-    let of_array = source.target.task.filter(|_| detail.job.task.is_none());
+    let of_array = source.task_of_array(detail);
     let tabs = Stream::ALL.iter().map(|&it| {
-        (
-            View { stream: Some(it), task: of_array, ..view }.address(visit, "output"),
-            it.as_str(),
-            it == stream,
-        )
+        let title = html! {
+            (it)
+            @if has_errors && it == Stream::Stderr { i.written role="img" aria-label="has text" {} }
+        };
+        (View { stream: Some(it), task: of_array, ..view }.address(visit, "output"), title, it == stream)
     });
     let file = |target: Target, attempt| {
         words::address(&format!("/jobs/{target}/log/download"), &Whole { stream: Some(stream), attempt })

@@ -37,7 +37,7 @@ pub async fn page(visit: Visit, Path(target): Path<Target>, Query(view): Query<V
     } else {
         html! {}
     };
-    let log = log::card(&visit, &detail, view).await?;
+    let (log, ending) = log::card(&visit, &detail, view).await?;
     let samples = samples::of_job(&visit, &detail).await?;
     let files = job_files::of_job(&visit, &detail).await?;
     let body = html! {
@@ -46,11 +46,13 @@ pub async fn page(visit: Visit, Path(target): Path<Target>, Query(view): Query<V
         }
         div.split #job {
             div.column {
+                div.column #ending { (ending) }
                 div.column #tasks { (tasks) }
                 div.column #output { (log) }
                 div.column #files { (files) }
                 div.column #samples { (samples) }
                 div.column #attempts { (facts::attempts(&visit, &detail, view)) }
+                @if let Some(form) = &detail.form { (facts::values(form)) }
                 (facts::command(&detail))
             }
             div.column { (facts::times(&visit, job)) (estimate::card(&visit, job)) (facts::request(&detail)) }

@@ -49,7 +49,7 @@ pub fn table(visit: &Visit, view: &View, jobs: &[Job]) -> Markup {
     let rows = html! { @for job in jobs { (row(visit, view, job, shows_user)) } };
     let body = html! {
         div.listed { (parts::table(head, rows)) }
-        div.bulk role="group" aria-label="For the ticked jobs" {
+        div.bulk data-counts="job" role="group" aria-label="For the ticked jobs" {
             strong #ticked data-own { "Ticked jobs" }
             @for verb in Verb::ALL { (verb.button("the ticked jobs")) }
         }
