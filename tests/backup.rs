@@ -185,7 +185,11 @@ fn a_backup_that_is_not_whole_harms_nothing() {
     let mut up = cluster.start_up("--cpus 1");
     let kept = cluster.submit("-- seq 50000");
     cluster.dandori("wait").ok();
-    cluster.dandori("backup saved").ok().prints("1 job and 1 file");
+    cluster
+        .dandori("backup saved")
+        .ok()
+        .prints("1 job, all output and all workspaces")
+        .prints("in 1 large file");
     let later = cluster.submit("-- seq 60000");
     cluster.dandori("wait").ok();
     cluster.dandori("restore --check saved").ok().prints("is whole");

@@ -175,6 +175,8 @@ fn a_replay_shows_which_purchase_would_have_ended_the_waiting() {
     for flags in ["--nodes lab-1-1", "--license cad=0"] {
         assert_eq!(trial(flags)["impossible"], 3);
     }
+    assert_eq!(trial("--license cad+2"), trial("--license cad=3"));
+    cluster.dandori("what-if --license cad-1").ok().says("the waits cannot be compared");
     cluster.dandori("what-if --license cad=3").ok().prints("with the changes");
     cluster.dandori("what-if --nodes lab-1-2").fails(1, "the site has 1 node like lab-1");
     cluster.dandori("what-if --nodes lab9+1").fails(1, "there is no node");
@@ -189,7 +191,11 @@ fn a_replay_shows_which_purchase_would_have_ended_the_waiting() {
         &page("vary=license:cad&by=2").expect(200),
         "With 2 more seats of cad, the mean wait would have fallen",
     );
-    assert_contains(&page("vary=node:lab-1&by=-1").expect(200), "3 runs could no longer run at all");
+    for query in ["vary=node:lab-1&by=-1", "vary=license:cad&by=-1"] {
+        let page = page(query).expect(200);
+        assert_contains(&page, "3 runs could no longer run at all, so the waits cannot be compared.");
+        assert!(page.contains("data-tip=\"+1") && !page.contains("data-tip=\"-1"), "{page}");
+    }
     assert_contains(&page("vary=license:cad&by=-2").expect(422), "has 1 seat, so 2 cannot be taken away");
     assert_contains(&page("vary=license:cad&by=many").expect(422), "whole number");
     Surfer::with_token(&cluster, &add_user(&cluster, "ann")).get("/usage/planning").expect(403);

@@ -36,9 +36,10 @@ fn an_admin_makes_changes_and_removes_and_what_is_left_alone_stays() {
     let cluster = Cluster::up(2);
     let admin = Surfer::admin(&cluster);
     assert_contains(&admin.page("/projects"), "No projects yet");
-    admin
-        .post("/projects/add", &[("name", "fluids"), ("users", "ann, bo"), ("share", "3"), ("max_cpus", "")])
-        .done();
+    let added = admin
+        .post("/projects/add", &[("name", "fluids"), ("users", "ann, bo"), ("share", "3"), ("max_cpus", "")]);
+    added.done();
+    assert_contains(added.header("set-cookie"), "no%20user%20is%20named%20ann%2C%20bo%20yet");
     assert_eq!(stored(&cluster, "project", "fluids")["users"], json!(["ann", "bo"]));
     assert_contains(&admin.post("/projects/add", &[("name", "fluids")]).expect(409), "already");
     assert_contains(

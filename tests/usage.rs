@@ -155,7 +155,7 @@ fn a_user_sees_only_their_own_and_names_stay_text() {
     let page = ann.page("/usage");
     assert_contains(&page, "Core-seconds per day");
     assert_contains(&page, "\nsleep: ");
-    assert!(!page.contains("/usage/planning"));
+    assert!(!page.contains("/usage/planning") && !page.contains("settings.toml"));
 
     assert_eq!(cluster.json("usage --by app --user ann")[0]["name"], "sleep");
     assert_contains(&admin.page("/usage?by=app&from=2020-01-01&to="), "=secret&lt;b&gt;,x");
@@ -169,8 +169,18 @@ fn a_user_sees_only_their_own_and_names_stay_text() {
             ["sleep", "'=secret<b>,x"]
         );
     }
-    cluster.dandori("usage --from yesterday").fails(2, "write it like 2030-01-31");
-    assert_contains(&admin.get("/usage?from=2021-01-01&to=2020-01-01").expect(422), "ends before it begins");
+    cluster.dandori("usage --from lately").fails(2, "write it like 2030-01-31");
+    cluster.dandori("usage --last 30").fails(2, "or 30d");
+    cluster.dandori("usage --user nobody-here").fails(1, "there is no user nobody-here");
+    let reversed = admin.get("/usage?from=2021-01-01&to=2020-01-01").expect(422);
+    for part in ["ends before it begins", "name=\"to\" value=\"2020-01-01\"", "href=\"/jobs\""] {
+        assert_contains(&reversed, part);
+    }
+    for (path, status) in [("/usage/planning", 403), ("/nowhere", 404)] {
+        let page = ann.get(path).expect(status);
+        assert!(page.contains("id=\"problem\"") && page.contains("href=\"/jobs\""), "{page}");
+    }
+    assert!(!Surfer::stranger(&cluster).get("/nowhere").expect(404).contains("href=\"/jobs\""));
     Caller::admin(&cluster).call("GET /v1/usage?zone=Mars").refuses(422, "time zone");
 }
 
@@ -179,10 +189,37 @@ fn wrong_rates_are_named_by_line() {
     let cluster = Cluster::new();
     for (rates, message) in [
         ("core_hour = -1", "a rate is a number from 0"),
-        ("cpu_hour = 1", "cpu_hour"),
+        ("cpu_hour = 1", "did you mean `core_hour`?"),
+        ("core_hour = \"0.04\"", "a number without quotes"),
         ("currency = \"\"", "1 to 12"),
     ] {
         cluster.settings(&format!("[rates]\n{rates}\n"));
         cluster.dandori("server --listen 127.0.0.1:0").fails(1, "line 2").says(message);
     }
+}
+
+#[test]
+fn costs_by_node_add_up_and_misspelt_settings_are_told_of() {
+    let cluster = Cluster::new();
+    let rates =
+        "[rates]\ncore_hour = 3600\n[rates.nodes.a]\n[rates.nodes.aa]\n[rates.licenses]\ncad = 7200\nCAM = 1";
+    cluster.settings(&format!("apps = {:?}\n{rates}\n", cluster.path("absent")));
+    let server = cluster.start_server("");
+    cluster.start_agent("a", "--cpus 1");
+    for part in ["absent, which is no folder", cluster.login()["url"].as_str().unwrap()] {
+        assert_contains(&server.stderr(), part);
+    }
+    cluster.dandori("license set cad 1").ok();
+    cluster.dandori("run --license cad -- sleep 0.1").ok();
+
+    let cost = |by, name| number(&line(&cluster, by, name), "cost");
+    assert!((cost("node", "a") + cost("node", "(licences)") - cost("app", "sleep")).abs() < 1e-6);
+    assert!((cost("node", "(licences)") - cost("licence", "cad")).abs() < 1e-6);
+    let warning = "does not have: licence \"CAM\", node \"aa\".";
+    cluster.dandori("usage --by node --csv").ok().prints("\n(licences),").says(warning);
+    let page = Surfer::admin(&cluster).page("/usage?by=node");
+    assert_contains(&page, "Licence seats");
+    assert_contains(&page, &warning.replace('"', "&quot;"));
+    let token = cluster.dandori(&format!("user add ann --account {}", own_account())).ok().text();
+    assert!(!Surfer::with_token(&cluster, &token).page("/usage").contains("CAM"));
 }

@@ -47,6 +47,7 @@ impl OwnServer {
         if saved.as_ref() != Some(&login) {
             login.save(home)?;
         }
+        log::info!("the server is at {}", server.url());
         Ok(Self { server, listening: Mark::Listening.take(home)? })
     }
 

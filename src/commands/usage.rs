@@ -4,8 +4,8 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Args;
-use dandori_model::usage::{Grouping, UsageLine, UsageQuery, UsageReport};
-use dandori_model::{Moment, Span};
+use dandori_model::usage::{Grouping, UsageAnswer, UsageLine, UsageQuery, UsageReport};
+use dandori_model::{Invalid, Moment, Span};
 use jiff::tz::TimeZone;
 
 use crate::BadUsage;
@@ -29,9 +29,9 @@ pub enum Command {
 #[derive(Args)]
 pub struct Flags {
     /// user, project, node, app or license
-    #[arg(long, value_name = "WHAT", default_value = "user")]
+    #[arg(long, value_name = "WHAT", default_value = "user", value_parser = grouping)]
     by: Grouping,
-    /// The first day (2030-01-31), or a moment (2030-01-31T09:00)
+    /// The first day (2030-01-31, today or yesterday), or a moment (2030-01-31T09:00)
     #[arg(long, value_name = "WHEN")]
     from: Option<String>,
     /// The last day, or a moment [default: now]
@@ -50,6 +50,10 @@ pub struct Flags {
     format: Format,
 }
 
+fn grouping(text: &str) -> Result<Grouping, Invalid> {
+    if text == "licence" { Ok(Grouping::License) } else { text.parse() }
+}
+
 impl Command {
     pub fn execute(self) -> Result<ExitCode> {
         let Self::Usage(flags) = self;
@@ -63,7 +67,10 @@ fn usage(Flags { by, from, to, last, user, csv, format }: Flags) -> Result<()> {
     // Dates are meant in this machine's zone, and "now" by the server's clock.
     query.from = query.from.map(|_| period.from.to_string());
     query.to = query.to.map(|_| period.to.to_string());
-    let report = Connection::open()?.client()?.usage(&query)?;
+    let UsageAnswer { report, rates_warning } = Connection::open()?.client()?.usage(&query)?;
+    if let Some(warning) = rates_warning {
+        output::warn(words::safe(&warning));
+    }
     if !report.is_complete {
         output::warn("the server is still adding up past usage, so some is missing; try again in a minute");
     }

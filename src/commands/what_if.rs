@@ -18,9 +18,9 @@ pub struct WhatIf {
     /// Add or take away nodes like this one, as in lab1+2 or lab1-1. May be repeated
     #[arg(long, value_name = "NAME+N", value_parser = nodes)]
     nodes: Vec<(String, i32)>,
-    /// Give a licence so many seats, as in ansys=12. May be repeated
+    /// Give a licence so many seats, as in ansys=12, or more or fewer, as in ansys+2. May be repeated
     #[arg(long, value_name = "NAME=SEATS", value_parser = seats)]
-    license: Vec<(String, i32)>,
+    license: Vec<(String, Seats)>,
     /// Replay the runs that were submitted within this long
     #[arg(long, value_name = "SPAN", default_value = "30d")]
     last: Span,
@@ -28,19 +28,32 @@ pub struct WhatIf {
     format: Format,
 }
 
-/// A node's name may have dashes, so the sign is the last.
+#[derive(Debug, Clone, Copy, PartialEq)]
+enum Seats {
+    InAll(i32),
+    More(i32),
+}
+
+/// A name may have dashes, so the sign is the last.
+fn signed(text: &str) -> Option<(&str, i32)> {
+    let (name, more) = text.split_at(text.rfind(['+', '-'])?);
+    Some((name, more.parse().ok()?))
+}
+
 fn nodes(text: &str) -> Result<(String, i32), String> {
-    let parts = text.rfind(['+', '-']).map(|sign| text.split_at(sign));
-    let parts = parts.and_then(|(name, more)| Some((name, more.parse().ok()?)));
     let (name, more) =
-        parts.ok_or("write a node and how many more or fewer like it, as in lab1+2 or lab1-1")?;
+        signed(text).ok_or("write a node and how many more or fewer like it, as in lab1+2 or lab1-1")?;
     Ok((parse::node_name(name)?, more))
 }
 
-fn seats(text: &str) -> Result<(String, i32), String> {
-    let parts = text.split_once('=').and_then(|(name, seats)| Some((name, seats.parse().ok()?)));
-    let (name, seats) =
-        parts.filter(|&(_, seats)| seats >= 0).ok_or("write a licence and its seats, as in ansys=12")?;
+fn seats(text: &str) -> Result<(String, Seats), String> {
+    let parts = match text.split_once('=') {
+        Some((name, seats)) => {
+            seats.parse().ok().filter(|&seats| seats >= 0).map(|seats| (name, Seats::InAll(seats)))
+        }
+        None => signed(text).map(|(name, more)| (name, Seats::More(more))),
+    };
+    let (name, seats) = parts.ok_or("write a licence and its seats, as in ansys=12, ansys+2 or ansys-1")?;
     dandori_model::check_word(name).map(|()| (name.into(), seats)).map_err(|invalid| invalid.0)
 }
 
@@ -67,13 +80,16 @@ fn once_each(changes: Vec<(String, i32)>) -> Result<BTreeMap<String, i32>> {
 }
 
 /// The server names a licence that it does not know.
-fn more_seats(client: &Client, wanted: Vec<(String, i32)>) -> Result<BTreeMap<String, i32>> {
-    let mut licenses = once_each(wanted)?;
+fn more_seats(client: &Client, wanted: Vec<(String, Seats)>) -> Result<BTreeMap<String, i32>> {
     let now = client.stock()?.licenses;
-    for (name, seats) in &mut licenses {
-        *seats = seats.saturating_sub_unsigned(now.get(name).copied().unwrap_or(0));
-    }
-    Ok(licenses)
+    let more = |(name, seats): (String, Seats)| {
+        let more = match seats {
+            Seats::InAll(seats) => seats.saturating_sub_unsigned(now.get(&name).copied().unwrap_or(0)),
+            Seats::More(more) => more,
+        };
+        (name, more)
+    };
+    once_each(wanted.into_iter().map(more).collect())
 }
 
 fn print(replayed: &Replayed, last: Span) -> Result<()> {
@@ -93,28 +109,31 @@ fn print(replayed: &Replayed, last: Span) -> Result<()> {
         "UTILISATION",
         "CANNOT RUN",
     ]);
-    table.row(waits("what happened", replayed.real));
-    table.row(row("replayed as it is", replayed.unchanged));
-    replayed.variants.iter().for_each(|&trial| table.row(row("with the changes", trial)));
+    table.row(waits("what happened", Some(replayed.real)));
+    table.row(row("replayed as it is", replayed, replayed.unchanged));
+    replayed.variants.iter().for_each(|&trial| table.row(row("with the changes", replayed, trial)));
     table.print()?;
+    if replayed.variants.iter().any(|trial| trial.impossible != replayed.unchanged.impossible) {
+        note!("The changes alter which runs can run at all, so the waits cannot be compared.");
+    }
     if replayed.variants.is_empty() {
         note!("Add --nodes NAME+N or --license NAME=SEATS to see what a change would do.");
     }
     Ok(())
 }
 
-fn waits(title: &str, Waits { mean, median, p90, longest }: Waits) -> Vec<String> {
-    [title.into()]
-        .into_iter()
-        .chain([mean, median, p90, longest].map(|it| it.rounded().to_string()))
-        .collect()
+fn waits(title: &str, waits: Option<Waits>) -> Vec<String> {
+    let cells = waits.map_or(["-"; 4].map(String::from), |Waits { mean, median, p90, longest }| {
+        [mean, median, p90, longest].map(|it| it.rounded().to_string())
+    });
+    [title.into()].into_iter().chain(cells).collect()
 }
 
-fn row(title: &str, trial: Trial) -> Vec<String> {
+fn row(title: &str, replayed: &Replayed, trial: Trial) -> Vec<String> {
     let Trial { nodes, cpus, utilisation, impossible, .. } = trial;
     let rest =
         [nodes.to_string(), cpus.to_string(), format!("{:.0}%", 100.0 * utilisation), impossible.to_string()];
-    [waits(title, trial.waits), rest.into()].concat()
+    [waits(title, replayed.waits_of(&trial)), rest.into()].concat()
 }
 
 #[cfg(test)]
@@ -129,7 +148,8 @@ mod tests {
         #[test]
         fn a_change_is_read_as_it_is_written(name in "[a-z][a-z0-9.-]{0,9}", more: i32) {
             prop_assert_eq!(nodes(&format!("{name}{more:+}")), Ok((name.clone(), more)));
-            prop_assert_eq!(seats(&format!("{name}={more}")).ok(), (more >= 0).then_some((name, more)));
+            prop_assert_eq!(seats(&format!("{name}{more:+}")), Ok((name.clone(), Seats::More(more))));
+            prop_assert_eq!(seats(&format!("{name}={more}")).ok(), (more >= 0).then_some((name, Seats::InAll(more))));
         }
 
         #[test]

@@ -1,11 +1,11 @@
 //! The call about usage.
 
-use dandori_model::usage::{UsageQuery, UsageReport};
+use dandori_model::usage::{UsageAnswer, UsageQuery};
 
 use crate::{Client, Result};
 
 impl Client {
-    pub fn usage(&self, query: &UsageQuery) -> Result<UsageReport> {
+    pub fn usage(&self, query: &UsageQuery) -> Result<UsageAnswer> {
         self.get_json("usage", query)
     }
 }

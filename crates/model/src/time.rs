@@ -131,7 +131,7 @@ impl FromStr for Span {
         let text = text.trim();
         let is_number = |part: &str| !part.is_empty() && part.chars().all(|c| c.is_ascii_digit() || c == '.');
         if is_number(text) {
-            refuse!("{text} has no unit; write {text}s, {text}m or {text}h");
+            refuse!("{text} has no unit; write {text}s, {text}m, {text}h or {text}d");
         }
         if let Some((a, b)) = text.split_once(':').filter(|&(a, b)| is_number(a) && is_number(b)) {
             refuse!("{text} could be hours or minutes; write {a}h{b}m or {a}m{b}s");
@@ -154,7 +154,7 @@ fn clock_seconds(text: &str) -> Option<f64> {
     Some(((days * 24.0 + hours) * 60.0 + minutes) * 60.0 + seconds)
 }
 
-/// Reads one or more numbers with units, such as `1h 30min`. A day is always 24 hours.
+/// Reads one or more numbers with units, such as `1h 30min`. A day is always 24 hours, and a year 365 days.
 fn unit_seconds(text: &str) -> Option<f64> {
     let text = text.to_ascii_lowercase();
     let (mut rest, mut total) = (text.as_str(), None);
@@ -169,6 +169,7 @@ fn unit_seconds(text: &str) -> Option<f64> {
             "h" | "hr" | "hrs" | "hour" | "hours" => 3600.0,
             "d" | "day" | "days" => 86_400.0,
             "w" | "week" | "weeks" => 604_800.0,
+            "y" | "year" | "years" => 365.0 * 86_400.0,
             _ => return None,
         };
         *total.get_or_insert(0.0) += number.parse::<f64>().ok()? * seconds;

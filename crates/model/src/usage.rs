@@ -14,6 +14,8 @@ use crate::{Moment, Span};
 
 /// Stands for the project of jobs that name none. No project can have this name.
 pub const NO_PROJECT: &str = "(none)";
+/// Among nodes, the line with the cost of all seats, which belong to none. No node can have this name.
+pub const SEATS_LINE: &str = "(licences)";
 /// How many lines a chart shows by themselves.
 pub const CHARTED: usize = 7;
 
@@ -68,6 +70,14 @@ pub struct UsageReport {
     /// Of everyone.
     pub cluster: UsageLine,
     pub chart: Option<UsageChart>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct UsageAnswer {
+    #[serde(flatten)]
+    pub report: UsageReport,
+    /// For admins: a sentence on the rates that name no known node or licence, if there are any.
+    pub rates_warning: Option<String>,
 }
 
 /// What one user, project, node, application or licence came to in a period.
@@ -141,6 +151,18 @@ pub struct UsageSeries {
     /// Empty but for a licence.
     pub peak_seats: Vec<u64>,
     pub seats: Vec<u64>,
+}
+
+impl UsageReport {
+    /// For a whole report by node. Cuts it to `limit` nodes, and adds the line that makes the costs add up.
+    pub fn add_seats_line(&mut self, limit: usize) {
+        let of_nodes: f64 = self.lines.iter().filter_map(|line| line.cost).sum();
+        // Less is what rounding leaves.
+        let cost = self.total.cost.map(|total| total - of_nodes).filter(|&cost| cost >= 1e-6);
+        self.more = self.lines.len().saturating_sub(limit) as u64;
+        self.lines.truncate(limit);
+        self.lines.extend(cost.map(|_| UsageLine { name: SEATS_LINE.into(), cost, ..UsageLine::default() }));
+    }
 }
 
 impl UsageLine {

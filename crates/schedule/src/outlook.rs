@@ -143,25 +143,26 @@ impl Outlook {
     }
 
     /// Takes every task to run as long as guessed, or else to its limit. A question has no answer where it hangs
-    /// on a task with neither.
+    /// on a task with neither, or would be far sooner if that ended.
     pub fn answers(self, now: Moment) -> HashMap<Question, Moment> {
         let Self { copy, deferred, mut questions, mut starts_left, .. } = self;
         let mut play = Play::new(copy, deferred, now);
-        let (mut answers, mut started) = (HashMap::new(), HashMap::new());
+        let (mut answers, most_starts) = (HashMap::new(), starts_left);
         while answers.len() < questions.len() && starts_left > 0 {
-            for start in play.start() {
-                let skip = started.entry(start.job).or_insert(0);
-                answers.extend(
-                    questions.get(&Question { job: start.job, skip: *skip }).map(|&it| (it, play.now)),
-                );
-                *skip += 1;
+            for (question, _) in play.start() {
+                answers.extend(questions.get(&question).map(|&it| (it, play.now)));
                 starts_left = starts_left.saturating_sub(1);
+            }
+            if answers.len() == questions.len() {
+                break;
             }
             let Some(stopped) = play.advance() else { break };
             if !stopped.is_empty() {
                 questions.retain(|it| answers.contains_key(it) || !play.yields(it.job));
             }
         }
+        let doubts = play.doubts(now, &answers, most_starts);
+        answers.retain(|question, _| !doubts.contains(question));
         answers
     }
 }

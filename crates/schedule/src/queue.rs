@@ -13,7 +13,7 @@ use crate::order::{Order, Ticket};
 use crate::rank::{Place, Ticks};
 use crate::tree::Tree;
 
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub(crate) struct Queue {
     /// Boxed, because a tree that is filled in order leaves half of its room empty.
     waiting: BTreeMap<JobId, Box<Entry>>,

@@ -19,7 +19,7 @@ use crate::standings::{Form, Standings};
 use crate::taken::both;
 use crate::{Pace, PoolId, Slot, Waiting};
 
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub struct Scheduler {
     pub(crate) nodes: BTreeMap<NodeId, Node>,
     pub(crate) standings: Standings,

@@ -15,7 +15,7 @@ use crate::{ClassId, Scheduler};
 /// More than this many are not listed: a search soon comes upon one of them.
 const FEW: usize = 64;
 
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub(crate) struct Sights {
     by_shape: BTreeMap<Shape, Sight>,
     /// Since the sights were brought up to date.
@@ -24,7 +24,7 @@ pub(crate) struct Sights {
     pub are_current: bool,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub(crate) struct Sight {
     /// The least memory and clearance among the shape's jobs. The lists are for a job that has both.
     least: (Size, Span),
@@ -36,7 +36,7 @@ pub(crate) struct Sight {
     pub smallest: Option<Smallest>,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub(crate) struct Shortlist {
     nodes: Vec<NodeId>,
     /// Otherwise they only show that there are many.

@@ -12,10 +12,10 @@ use crate::rank::Place;
 /// Where the small jobs are long and the short ones large, every subtree looks promising and none is.
 const MOST_STEPS: usize = 1024;
 
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub(crate) struct Tree(Option<Box<Branch>>);
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 struct Branch {
     place: Place,
     bulk: Bulk,

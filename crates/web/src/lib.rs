@@ -32,12 +32,14 @@ type Routes = Router<Site>;
 /// What is under `/v1` goes to the API, which never reads a cookie. All else is a page.
 pub fn with_pages(api: Router, has_tls: bool) -> Router {
     let missing = async || Trouble::new(StatusCode::NOT_FOUND, "There is no such page.");
+    let site = Site { api: api.clone(), has_tls };
     let pages = pages::routes()
         .merge(assets::routes())
         .fallback(missing)
         .method_not_allowed_fallback(missing)
+        .layer(middleware::from_fn_with_state(site.clone(), trouble::keep_menu))
         .layer(middleware::from_fn(guard::guard))
-        .with_state(Site { api: api.clone(), has_tls });
+        .with_state(site);
     Router::new().fallback_service(tower::service_fn(move |mut request: Request| {
         // Where Prometheus looks unless it is told otherwise.
         if request.uri() == "/metrics" {

@@ -92,6 +92,18 @@ pub struct Visit {
 }
 
 impl Visit {
+    pub async fn new(site: &Site, uri: Uri, headers: HeaderMap) -> Result<Self> {
+        let token =
+            session::token(&headers).ok_or_else(|| Trouble::new(StatusCode::UNAUTHORIZED, "log in first"))?;
+        let proof = session::form_proof(&token).to_string();
+        let api = Api::new(site, Some(token));
+        let visitor = api.get("me").await?;
+        let zone = session::cookie(&headers, "dandori-zone").and_then(|name| TimeZone::get(&name).ok());
+        let clock =
+            Clock { now: Moment::from(SystemTime::now()), zone: zone.unwrap_or_else(TimeZone::system) };
+        Ok(Self { api, visitor, clock, uri, headers, proof })
+    }
+
     /// Answers a form that has worked: goes to the page at `address`, which tells the news.
     pub fn done(&self, address: &str, news: &str) -> Response {
         let cookie = session::keep_news(news);
@@ -108,17 +120,12 @@ impl FromRequestParts<Site> for Visit {
     type Rejection = Response;
 
     async fn from_request_parts(parts: &mut Parts, site: &Site) -> std::result::Result<Self, Response> {
-        let Some(token) = session::token(&parts.headers) else { return Err(turn_away(parts)) };
-        let proof = session::form_proof(&token).to_string();
-        let api = Api::new(site, Some(token));
-        let visitor = api.get("me").await.map_err(|trouble| match trouble.status {
-            StatusCode::UNAUTHORIZED => turn_away(parts),
-            _ => trouble.into_response(),
-        })?;
-        let zone = session::cookie(&parts.headers, "dandori-zone").and_then(|name| TimeZone::get(&name).ok());
-        let clock =
-            Clock { now: Moment::from(SystemTime::now()), zone: zone.unwrap_or_else(TimeZone::system) };
-        Ok(Self { api, visitor, clock, uri: parts.uri.clone(), headers: parts.headers.clone(), proof })
+        Self::new(site, parts.uri.clone(), parts.headers.clone()).await.map_err(|trouble| {
+            match trouble.status {
+                StatusCode::UNAUTHORIZED => turn_away(parts),
+                _ => trouble.into_response(),
+            }
+        })
     }
 }
 

@@ -52,8 +52,13 @@ pub fn check(path: &Path, format: Format) -> Result<()> {
 }
 
 pub fn describe(contents: &Contents) -> String {
-    let (jobs, files) = (counted(contents.jobs, "job"), counted(contents.files, "file"));
-    format!("{jobs} and {files} ({}) as of {}", contents.file_bytes, words::moment(contents.made))
+    // Small files lie in the database, and are not counted.
+    let large = match contents.files {
+        0 => String::new(),
+        files => format!(" ({} in {})", contents.file_bytes, counted(files, "large file")),
+    };
+    let (jobs, made) = (counted(contents.jobs, "job"), words::moment(contents.made));
+    format!("{jobs}, all output and all workspaces{large} as of {made}")
 }
 
 fn report(contents: &Contents, format: Format, line: &str) -> Result<()> {

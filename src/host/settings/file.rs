@@ -130,6 +130,7 @@ fn unknown_key(wrong: &str, known: &str) -> String {
         _ if has_key("", wrong) => "it belongs above the first [table]".into(),
         _ if has_key("[agent]", wrong) => "it belongs under [agent]".into(),
         _ if has_key("[s3]", wrong) => "it belongs under [s3]".into(),
+        "cpu_hour" if known.contains(&"core_hour") => "did you mean `core_hour`?".into(),
         "server" => "the server's keys go at the top of the file, above the first [table]".into(),
         "cpus" | "memory" => format!("give --{wrong} to `dandori agent` or `dandori up`, which remember it"),
         "name" if !known.contains(&"bucket") => "give --name to `dandori agent` when it joins".into(),

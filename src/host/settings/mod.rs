@@ -68,6 +68,13 @@ impl ServerFlags {
         let encryption =
             encryption(self.tls_cert.clone().zip(self.tls_key.clone()), self.tls, self.plain_http)
                 .or_else(|| encryption(certificate.zip(key), file.tls, is_plain));
+        let apps = file.apps.map(|path| path.0.0);
+        if let Some(apps) = apps.as_ref().filter(|apps| !apps.is_dir()) {
+            log::warn!(
+                "`apps` in the settings names {}, which is no folder; make it, or correct the path",
+                apps.display()
+            );
+        }
         Ok(Config {
             folder,
             database,
@@ -81,7 +88,7 @@ impl ServerFlags {
             encryption: encryption.unwrap_or(Encryption::WhereNeeded),
             admin: super::user(),
             admin_token: None,
-            apps: file.apps.map_or_else(|| home.settings_file().with_file_name("apps"), |path| path.0.0),
+            apps: apps.unwrap_or_else(|| home.settings_file().with_file_name("apps")),
             rates: file.rates,
             mail: file.mail,
             notify: file.notify,

@@ -95,6 +95,13 @@ pub struct Replayed {
     pub variants: Vec<Trial>,
 }
 
+impl Replayed {
+    /// None if it ran nothing, or less than the site as it is: to drop runs would look like a gain.
+    pub fn waits_of(&self, trial: &Trial) -> Option<Waits> {
+        (trial.impossible < self.runs && trial.impossible <= self.unchanged.impossible).then_some(trial.waits)
+    }
+}
+
 /// One replay.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Trial {

@@ -48,11 +48,17 @@ fn local(time: DateTime, zone: &TimeZone) -> Option<Moment> {
     Some(time.to_zoned_datetime(zone.clone()).ok()?.timestamp().into())
 }
 
-fn bound(text: &str, is_end: bool, zone: &TimeZone) -> Result<Moment, Invalid> {
+fn bound(text: &str, is_end: bool, now: Moment, zone: &TimeZone) -> Result<Moment, Invalid> {
     let text = text.trim();
     let read = || {
-        if !text.contains(['T', 't', ' ']) {
-            let day: Date = text.parse().ok()?;
+        let today = zone.to_datetime(Timestamp::from(now)).date();
+        let day = match text.to_ascii_lowercase().as_str() {
+            "today" => Some(today),
+            "yesterday" => today.yesterday().ok(),
+            text if text.contains(['t', ' ']) => None,
+            text => Some(text.parse::<Date>().ok()?),
+        };
+        if let Some(day) = day {
             return start_of(if is_end { day.tomorrow().ok()? } else { day }, zone);
         }
         let moment = text.parse().ok().or_else(|| local(text.parse().ok()?, zone))?;
@@ -73,11 +79,11 @@ impl UsageQuery {
 
     /// It ends with the present hour at the latest. All time begins in 1970.
     pub fn period(&self, now: Moment, zone: &TimeZone) -> Result<Period, Invalid> {
-        let stated = self.to.as_deref().map(|text| bound(text, true, zone)).transpose()?;
+        let stated = self.to.as_deref().map(|text| bound(text, true, now, zone)).transpose()?;
         let end = stated.unwrap_or(now).min(now);
         let from = match (self.from.as_deref(), self.last.as_deref().map(str::trim)) {
             (Some(_), Some(_)) => refuse!("give either where the period begins or how long it is, not both"),
-            (Some(text), None) => bound(text, false, zone)?,
+            (Some(text), None) => bound(text, false, now, zone)?,
             (None, Some("all")) => Moment::default(),
             (None, Some(span)) => floor(end - span.parse::<Span>()?),
             (None, None) => floor(end - USUAL),
@@ -153,6 +159,9 @@ mod tests {
             (INDIA, ["2030-03-01", "2030-03-31", ""], "2030-02-28T18", "2030-03-31T18"),
             (BERLIN, ["2030-03-01 09:15", "2030-03-01T08:45:00Z", ""], "2030-03-01T08", "2030-03-01T09"),
             (BERLIN, ["", "2030-06-02", "2d"], "2030-05-31T22", "2030-06-02T22"),
+            (BERLIN, ["yesterday", "Yesterday", ""], "2030-06-08T22", "2030-06-09T22"),
+            (BERLIN, ["today", "today", ""], "2030-06-09T22", "2030-06-10T13"),
+            (BERLIN, ["", "", "1y"], "2029-06-10T12", "2030-06-10T13"),
             (BERLIN, ["", "2099-01-01", "all"], "1970-01-01T00", "2030-06-10T13"),
         ] {
             let [from, to] = [from, to].map(|hour| format!("{hour}:00:00Z").parse().unwrap());

@@ -34,9 +34,15 @@ pub struct NodeRates {
     pub gib_hour: Option<Price>,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
-#[serde(try_from = "f64")]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize)]
 pub struct Price(f64);
+
+impl<'de> Deserialize<'de> for Price {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let no_number = |_| serde::de::Error::custom("a rate is a number without quotes, such as 0.05");
+        f64::deserialize(deserializer).map_err(no_number)?.try_into().map_err(serde::de::Error::custom)
+    }
+}
 
 impl TryFrom<f64> for Price {
     type Error = Invalid;

@@ -1,40 +1,111 @@
 //! Stands in for the server and the nodes, while a copy of the scheduler is played forward.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
-use dandori_model::{JobId, Moment};
+use dandori_model::{JobId, Moment, Span};
 
-use super::Deferred;
+use super::{Deferred, Question};
 use crate::node::Node;
 use crate::{Scheduler, Slot, Start, Waiting};
 
+/// What is assumed of the tasks that have neither a limit nor a guess.
+#[derive(Clone)]
+enum Unknowns {
+    /// They never end. The twin is the play as it was when that first mattered, with the other assumption.
+    Endless { running: Vec<Slot>, twin: Option<Box<Play>> },
+    /// They are half done, as a pass takes them to be.
+    HalfDone,
+}
+
+#[derive(Clone)]
 pub(super) struct Play {
     pub copy: Scheduler,
     pub now: Moment,
     gates: Gates,
     /// Of the running tasks whose end is known.
     ends: BTreeSet<(Moment, Slot)>,
+    unknowns: Unknowns,
+    /// How many tasks of each job have started.
+    started: HashMap<JobId, usize>,
 }
 
 impl Play {
     pub fn new(copy: Scheduler, deferred: Vec<Deferred>, now: Moment) -> Self {
-        let mut play = Self { copy, now, gates: Gates::new(deferred), ends: BTreeSet::new() };
+        let unknowns = Unknowns::Endless { running: Vec::new(), twin: None };
+        let mut play = Self {
+            copy,
+            now,
+            gates: Gates::new(deferred),
+            ends: BTreeSet::new(),
+            unknowns,
+            started: HashMap::new(),
+        };
         let occupants = play.copy.nodes.values().flat_map(Node::occupants);
         let firsts = occupants.map(|(slot, _)| slot).filter(|&slot| play.copy.first_slot(slot) == slot);
-        play.ends = firsts.filter_map(|slot| Some((play.end(slot)?, slot))).collect();
+        firsts.collect::<Vec<_>>().into_iter().for_each(|slot| play.await_end(slot));
         play
     }
 
-    /// Starts all that can start now.
-    pub fn start(&mut self) -> Vec<Start> {
+    /// Starts all that can start now. Each comes with the question that it answers.
+    pub fn start(&mut self) -> Vec<(Question, Start)> {
         while let Some(waiting) = self.gates.pop_due(self.now) {
             self.copy.set_waiting(waiting.rank.job, Some(waiting));
         }
         let starts = self.copy.plan(self.now);
-        for start in &starts {
-            self.ends.extend(self.end(start.slot).map(|end| (end, start.slot)));
+        let note = |start: Start| {
+            self.await_end(start.slot);
+            let count = self.started.entry(start.job).or_insert(0);
+            *count += 1;
+            (Question { job: start.job, skip: *count - 1 }, start)
+        };
+        starts.into_iter().map(note).collect()
+    }
+
+    fn await_end(&mut self, first: Slot) {
+        let end = match (self.end(first), &mut self.unknowns) {
+            (Some(end), _) => Some(end),
+            (None, Unknowns::HalfDone) => {
+                self.copy.occupant(first).map(|it| it.end.expected(self.now) + Span::micros(1))
+            }
+            (None, Unknowns::Endless { running, .. }) => return running.push(first),
+        };
+        self.ends.extend(end.map(|end| (end, first)));
+    }
+
+    /// Makes the twin, if there is none yet and a task of unknown length runs.
+    fn fork(&mut self) {
+        let Unknowns::Endless { running, twin: None } = &self.unknowns else { return };
+        if !running.is_empty() {
+            let mut twin = Box::new(Self { unknowns: Unknowns::HalfDone, ..self.clone() });
+            running.iter().for_each(|&slot| twin.await_end(slot));
+            self.unknowns = Unknowns::Endless { running: Vec::new(), twin: Some(twin) };
         }
-        starts
+    }
+
+    /// Those of the `starts` that hold only because tasks of unknown length never end here: if they did, the wait
+    /// from `now` would be less than half as long.
+    pub fn doubts(
+        self,
+        now: Moment,
+        starts: &HashMap<Question, Moment>,
+        mut starts_left: usize,
+    ) -> HashSet<Question> {
+        let mut doubts = HashSet::new();
+        let halfway = |&start: &Moment| now + (start - now).times(0.5);
+        let (Unknowns::Endless { twin: Some(mut twin), .. }, Some(last)) =
+            (self.unknowns, starts.values().max().map(halfway))
+        else {
+            return doubts;
+        };
+        while starts_left > 0 && twin.advance().is_some() && twin.now < last {
+            for (question, _) in twin.start() {
+                starts_left = starts_left.saturating_sub(1);
+                doubts.extend(
+                    starts.get(&question).filter(|start| twin.now < halfway(start)).map(|_| question),
+                );
+            }
+        }
+        doubts
     }
 
     /// Goes on to the next event, if there is one. Returns the first slots of the tasks that are stopped then.
@@ -45,6 +116,7 @@ impl Play {
         if stopped.is_empty() {
             let change = self.copy.calendar.next_change(self.now);
             let next = [self.first_end(), self.gates.next_due(), change].into_iter().flatten().min()?;
+            self.fork();
             self.now = self.now.max(next);
             while self.first_end().is_some_and(|end| end <= self.now) {
                 if let Some(job) = self.ends.pop_first().and_then(|(_, slot)| self.finish(slot))
@@ -95,6 +167,7 @@ impl Play {
 }
 
 /// Lets deferred jobs into the queue as their dependencies end and their times come.
+#[derive(Clone)]
 struct Gates {
     jobs: Vec<Deferred>,
     unmet: Vec<usize>,

@@ -1,6 +1,6 @@
 //! Where and when the tasks at the front of the queue are expected to run.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 use dandori_model::{JobId, Moment, NodeId};
 
@@ -33,13 +33,16 @@ impl Outlook {
         let Self { copy, deferred, mut starts_left, is_partial, .. } = self;
         let mut play = Play::new(copy, deferred, now);
         let (mut tasks, mut has_stopped_any) = (BTreeMap::<Slot, Vec<Stint>>::new(), false);
+        let (mut starts, mut slots, most_starts) = (HashMap::new(), HashMap::new(), starts_left);
         while starts_left > 0 {
-            for start in play.start().into_iter().take(starts_left) {
+            for (question, start) in play.start().into_iter().take(starts_left) {
                 starts_left -= 1;
                 let class = play.copy.occupant(start.slot).map(|it| play.copy.classes.get(it.class));
                 if has_stopped_any && class.is_some_and(|class| class.is_preemptible) {
                     continue;
                 }
+                starts.insert(question, play.now);
+                slots.insert(question, start.slot);
                 let end = play.end(start.slot);
                 let stint = |slot: Slot| Stint {
                     job: start.job,
@@ -56,8 +59,12 @@ impl Outlook {
                 tasks.get_mut(&slot).into_iter().flatten().for_each(|stint| stint.end = Some(play.now));
             }
         }
-        let stints: Vec<_> = tasks.into_values().flatten().collect();
+
         let is_cut = is_partial || starts_left == 0 && play.copy.in_order().next().is_some();
+        for slot in play.doubts(now, &starts, most_starts).iter().filter_map(|question| slots.get(question)) {
+            tasks.remove(slot);
+        }
+        let stints: Vec<_> = tasks.into_values().flatten().collect();
         Timetable { cut_at: is_cut.then(|| stints.last().map_or(now, |last| last.start)), stints }
     }
 }

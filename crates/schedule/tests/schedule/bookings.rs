@@ -68,3 +68,18 @@ fn a_task_on_several_nodes_minds_the_bookings_of_each() {
     let plan = Plan { fits: [((3, 0), Fit::Barred)].into(), ..booked(&[1, 1], 100, 200) };
     assert_eq!(plan.starts(&[job(0, 1, 80).of(3), job(0, 1, 50).on(2), job(1, 1, 95)]), [[0], [200], [1]]);
 }
+
+#[test]
+fn a_start_is_not_told_if_it_is_late_only_for_a_task_of_unknown_length() {
+    let told = |running: Job, now: i64| {
+        let jobs = [running, unlimited(job(now, 1, 5))];
+        let site = booked(&[1, 1], DAY - 60, DAY).open(&jobs).until(now);
+        let planned = site.scheduler.whole_outlook(Vec::new(), 100).timetable(at(now)).stints;
+        assert_eq!(planned.first().map(|stint| stint.start), site.expected_start(1).map(at));
+        site.expected_start(1)
+    };
+    assert_eq!(told(unlimited(job(0, 1, 5)), 1), None);
+    assert_eq!(told(job(0, 1, 2 * DAY), 1), Some(DAY));
+    // What has run for so long is not about to end.
+    assert_eq!(told(unlimited(job(0, 1, 2 * DAY)), DAY / 2), Some(DAY));
+}

@@ -9,6 +9,8 @@ use crate::words::{self, Clock};
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Unit {
     Number,
+    /// Of things that come whole.
+    Count,
     Bytes,
     Seconds,
 }
@@ -16,7 +18,7 @@ pub enum Unit {
 impl Unit {
     pub fn write(self, value: f64) -> String {
         match self {
-            Self::Number => words::amount(value),
+            Self::Number | Self::Count => words::amount(value),
             Self::Bytes => Size(value as u64).to_string(),
             Self::Seconds => words::span(Span::from_seconds(value)),
         }
@@ -73,6 +75,10 @@ impl Scale {
                 .unwrap_or(10.0 * power)
         };
         let step = match unit {
+            Unit::Count => match decimal(least.max(1.0)) {
+                step if step.fract() > 0.0 => 5.0,
+                step => step,
+            },
             Unit::Bytes => least.max(1.0).log2().ceil().exp2(),
             Unit::Seconds if least > 1.0 => round_seconds(least.ceil() as i64) as f64,
             _ => decimal(least.max(0.01)),
@@ -132,6 +138,13 @@ mod tests {
     use proptest::test_runner::RngSeed;
 
     use super::*;
+
+    #[test]
+    fn a_count_has_whole_levels() {
+        for most in 0..200 {
+            assert!(Scale::new(Unit::Count, [most.into()]).levels().all(|(level, _)| level.fract() == 0.0));
+        }
+    }
 
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(5), failure_persistence: None, ..ProptestConfig::default() })]

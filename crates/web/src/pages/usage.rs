@@ -4,10 +4,10 @@ mod charts;
 mod tables;
 
 use axum::http::{StatusCode, header};
-use axum::response::IntoResponse;
+use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use dandori_model::Span;
-use dandori_model::usage::{Grouping, UsageLine, UsageQuery, UsageReport};
+use dandori_model::usage::{Grouping, UsageAnswer, UsageLine, UsageQuery, UsageReport};
 use jiff::civil::Date;
 use maud::{Markup, html};
 use serde::{Deserialize, Serialize};
@@ -76,7 +76,13 @@ async fn csv(visit: Visit, Query(view): Query<View>) -> Result {
 
 async fn page(visit: Visit, Query(view): Query<View>) -> Result {
     let query = UsageQuery { limit: Some(MOST_LINES), chart: true, ..view.query(&visit) };
-    let report: UsageReport = visit.api.ask("usage", &query).await?;
+    let UsageAnswer { report, rates_warning } = match visit.api.ask("usage", &query).await {
+        Ok(answer) => answer,
+        Err(trouble) if trouble.status == StatusCode::UNPROCESSABLE_ENTITY => {
+            return Ok(refused(&visit, &view, query.by.unwrap_or(Grouping::User), &trouble));
+        }
+        Err(trouble) => return Err(trouble),
+    };
     let lead = html! {
         @match &report.user {
             None => "Everyone's jobs",
@@ -94,9 +100,10 @@ async fn page(visit: Visit, Query(view): Query<View>) -> Result {
         a.button href=(words::address("/usage/csv", &view)) download { (Icon::DOWNLOAD) "Download CSV" }
     };
     let body = html! {
-        (controls(&visit, &view, &report))
+        (controls(&view, report.by, days(&visit, &report).map(|day| day.to_string())))
+        @if let Some(warning) = &rates_warning { p.notice.warn #rates { (words::sentence(warning)) } }
         @if !report.is_complete { p.notice.warn #incomplete { (INCOMPLETE) } }
-        (figures(&report))
+        (figures(&visit, &report))
         @if report.lines.is_empty() {
             section.card { (nothing(&visit, &view, report.by)) }
         } @else if report.by == Grouping::License {
@@ -108,6 +115,15 @@ async fn page(visit: Visit, Query(view): Query<View>) -> Result {
         }
     };
     Ok(visit.page("Usage").lead(lead).actions(actions).live(report.to > visit.clock.now).show(body))
+}
+
+/// The form as it was filled in, so that it can be put right.
+fn refused(visit: &Visit, view: &View, by: Grouping, trouble: &Trouble) -> Response {
+    let body = html! {
+        p.notice.bad #problem role="alert" { (words::sentence(&trouble.message)) }
+        (controls(view, by, [view.from.clone(), view.to.clone()]))
+    };
+    (trouble.status, visit.page("Usage").show(body)).into_response()
 }
 
 /// The first and the last of the period.
@@ -127,21 +143,21 @@ fn title(by: Grouping) -> &'static str {
     }
 }
 
-fn controls(visit: &Visit, view: &View, report: &UsageReport) -> Markup {
-    let grouping = |&by| (View { by: Some(by), ..view.clone() }.address(), title(by), by == report.by);
+fn controls(view: &View, shown: Grouping, [from, to]: [String; 2]) -> Markup {
+    let grouping = |&by| (View { by: Some(by), ..view.clone() }.address(), title(by), by == shown);
     let has_dates = !view.from.is_empty() || !view.to.is_empty();
     let chosen = if view.last.is_empty() { "30d" } else { &view.last };
     let preset = |(last, title): (&str, &'static str)| {
         let view = View { by: view.by, last: last.into(), user: view.user.clone(), ..View::default() };
         (view.address(), title, !has_dates && last == chosen)
     };
-    let [from, to] = days(visit, report);
+
     html! {
         div.usage-controls {
             (parts::tabs("Group by", Grouping::ALL.iter().map(grouping)))
             (parts::tabs("Period", PRESETS.map(preset)))
             form.filters action="/usage" {
-                input type="hidden" name="by" value=(report.by);
+                input type="hidden" name="by" value=(shown);
                 @if !view.user.is_empty() { input type="hidden" name="user" value=(view.user); }
                 input type="date" name="from" value=(from) aria-label="First day" required;
                 span.faint { "to" }
@@ -187,7 +203,7 @@ fn or_dash<T>(value: Option<T>, write: impl Fn(T) -> String) -> String {
     value.map_or("–".into(), write)
 }
 
-fn figures(report: &UsageReport) -> Markup {
+fn figures(visit: &Visit, report: &UsageReport) -> Markup {
     let UsageReport { total, cluster, .. } = report;
     let UsageLine { jobs, runs, failures, .. } = *total;
     let unit = TimeUnit::fitting(total.core_seconds);
@@ -207,7 +223,8 @@ fn figures(report: &UsageReport) -> Markup {
             (parts::figure("Mean wait", or_dash(total.mean_wait, words::span), longest.unwrap_or_default()))
             (parts::figure("Cost", or_dash(total.cost, money), match total.cost {
                 Some(_) => report.currency.as_deref().unwrap_or("at the site's rates"),
-                None => "settings.toml has no [rates]",
+                None if visit.visitor.admin => "settings.toml has no [rates]",
+                None => "the site has set no rates",
             }))
         }
     }

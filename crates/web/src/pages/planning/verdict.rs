@@ -15,10 +15,14 @@ pub fn show(visit: &Visit, thing: Thing, by: i32, steps: &[i32], replayed: &Repl
     let mut trials: Vec<_> = variants.chain([(0, &replayed.unchanged)]).collect();
     trials.sort_by_key(|&(step, _)| step);
     let asked = trials.iter().find(|&&(step, _)| step == by).map_or(&replayed.unchanged, |&(_, trial)| trial);
+    let mut alike = trials.clone();
+    alike.retain(|(_, trial)| {
+        trial.impossible == replayed.unchanged.impossible && trial.impossible < replayed.runs
+    });
     let chart = |title, of: fn(&Waits) -> Span| {
-        let values = trials.iter().map(|(_, trial)| of(&trial.waits).as_seconds());
+        let values = alike.iter().map(|(_, trial)| of(&trial.waits).as_seconds());
         let part = |is_wanted: fn(i32) -> bool| {
-            trials
+            alike
                 .iter()
                 .zip(values.clone())
                 .map(|(&(step, _), it)| if is_wanted(step) { it } else { 0.0 })
@@ -29,7 +33,7 @@ pub fn show(visit: &Visit, thing: Thing, by: i32, steps: &[i32], replayed: &Repl
             ("As it is".into(), part(|step| step == 0)),
         ];
         let labels =
-            trials.iter().map(|&(step, _)| if step == 0 { "now".into() } else { format!("{step:+}") });
+            alike.iter().map(|&(step, _)| if step == 0 { "now".into() } else { format!("{step:+}") });
         parts::card(
             title,
             html! { (Columns { title, unit: Unit::Seconds, labels: labels.collect(), series }) },
@@ -37,7 +41,7 @@ pub fn show(visit: &Visit, thing: Thing, by: i32, steps: &[i32], replayed: &Repl
     };
     html! {
         section.card #verdict {
-            p { (sentence(&thing.change(by), &replayed.unchanged, asked)) }
+            p { (sentence(&thing.change(by), replayed, asked)) }
             small {
                 @if replayed.is_cut { "The period has more runs than are replayed. These are its latest " }
                 @else { "From " }
@@ -46,19 +50,35 @@ pub fn show(visit: &Visit, thing: Thing, by: i32, steps: &[i32], replayed: &Repl
                 "."
             }
         }
-        div.grid { (chart("Mean wait", |it| it.mean)) (chart("Nine in ten start within", |it| it.p90)) }
+        @if alike.len() > 1 {
+            div.grid { (chart("Mean wait", |it| it.mean)) (chart("Nine in ten start within", |it| it.p90)) }
+        }
         (parts::card("Each replay", html! {
-            (table(thing, by, &trials, replayed.real))
+            (table(thing, by, &trials, replayed))
             small {
                 "The closer the first row is to the site as it is, the more the others can be trusted. A replay has "
                 "today's nodes, all up and equally fast. It knows no priorities, fair share, limits of queues, "
-                "labels or reservations. Runs that cannot run are left out of its waits."
+                "labels or reservations. Replays that differ in what cannot run have waits of different "
+                "runs, so those are not charted."
             }
         }))
     }
 }
 
-fn sentence(change: &str, before: &Trial, after: &Trial) -> String {
+fn sentence(change: &str, replayed: &Replayed, after: &Trial) -> String {
+    let before = &replayed.unchanged;
+    if after.impossible != before.impossible {
+        let runs = counted(after.impossible.abs_diff(before.impossible), "run");
+        let fate = if after.impossible > before.impossible {
+            "could no longer run at all"
+        } else {
+            "could run that now cannot"
+        };
+        return format!("With {change}, {runs} {fate}, so the waits cannot be compared.");
+    }
+    if after.impossible == replayed.runs {
+        return format!("With {change}, as on the site as it is, none of the runs could run at all.");
+    }
     let (old, new) = (words::span(before.waits.mean), words::span(after.waits.mean));
     let waiting = match old == new {
         true => format!("the mean wait would have stayed at {old}"),
@@ -69,22 +89,17 @@ fn sentence(change: &str, before: &Trial, after: &Trial) -> String {
     };
     let (old, new) = (words::percent(before.utilisation), words::percent(after.utilisation));
     let used = if old == new { format!("stayed at {old}") } else { format!("gone from {old} to {new}") };
-    match after.impossible.saturating_sub(before.impossible) {
-        0 => format!("With {change}, {waiting}, and the use of the cores would have {used}."),
-        lost => format!(
-            "With {change}, {} could no longer run at all. For the rest, {waiting}.",
-            counted(lost, "run")
-        ),
-    }
+    format!("With {change}, {waiting}, and the use of the cores would have {used}.")
 }
 
-fn table(thing: Thing, by: i32, trials: &[(i32, &Trial)], real: Waits) -> Markup {
-    let waits = |Waits { mean, median, p90, longest }| {
+fn table(thing: Thing, by: i32, trials: &[(i32, &Trial)], replayed: &Replayed) -> Markup {
+    let waits = |waits: Option<Waits>| {
+        let cell = |of: fn(Waits) -> Span| waits.map_or("–".into(), |waits| words::span(of(waits)));
         html! {
-            td.number { (words::span(mean)) }
-            td.number.wide { (words::span(median)) }
-            td.number { (words::span(p90)) }
-            td.number.wide { (words::span(longest)) }
+            td.number { (cell(|it| it.mean)) }
+            td.number.wide { (cell(|it| it.median)) }
+            td.number { (cell(|it| it.p90)) }
+            td.number.wide { (cell(|it| it.longest)) }
         }
     };
     let head = html! {
@@ -92,11 +107,11 @@ fn table(thing: Thing, by: i32, trials: &[(i32, &Trial)], real: Waits) -> Markup
         th.number.wide { "Longest" } th.number.wide { "Utilisation" } th.number { "Cannot run" }
     };
     let rows = html! {
-        tr.faint { td { "What really happened" } (waits(real)) td.wide {} td {} }
+        tr.faint { td { "What really happened" } (waits(Some(replayed.real))) td.wide {} td {} }
         @for &(step, trial) in trials {
             tr.asked[step == by] {
                 td { @if step == 0 { "As it is" } @else { (thing.change(step)) } }
-                (waits(trial.waits))
+                (waits(replayed.waits_of(trial)))
                 td.number.wide { (words::percent(trial.utilisation)) }
                 td.number { (words::count(trial.impossible)) }
             }

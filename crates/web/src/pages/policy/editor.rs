@@ -1,7 +1,7 @@
 //! The dialogs in which an admin makes, changes and removes a definition. Only the fields that were changed
 //! are sent, so the others keep their exact values, and what another admin has done to them meanwhile.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use axum::http::StatusCode;
 use dandori_model::check_word;
@@ -11,6 +11,7 @@ use serde::Serialize;
 use serde_json::{Map, Value, json};
 
 use super::fields::{Field, plain_lines};
+use super::names;
 use crate::icons::Icon;
 use crate::parts;
 use crate::trouble::{Result, Trouble};
@@ -149,7 +150,9 @@ impl Editor {
         }
         (self.review)(&mut changes, was.is_none())?;
         visit.api.post::<Value>(&format!("{kind}s/{name}"), &changes).await?;
-        let warning = stranger(visit, &changes).await?.map(|user| format!(" There is no user {user} yet."));
+        let strangers = strangers(visit, &changes).await?;
+        let warning = (!strangers.is_empty())
+            .then(|| format!(" Check the spelling: no user is named {} yet.", names(&strangers, "")));
         Ok(visit.done(
             &format!("/{kind}s"),
             &format!("The {noun} {name} is saved.{}", warning.unwrap_or_default()),
@@ -176,9 +179,10 @@ fn name_in(texts: &Texts) -> Result<&str> {
     Ok(check_word(name).map(|()| name)?)
 }
 
-/// A user who is named but not known. They may be added later, and are more often misspelt.
-async fn stranger<'a>(visit: &Visit, changes: &'a Changes) -> Result<Option<&'a str>> {
-    let Some(Value::Array(named)) = changes.get("users") else { return Ok(None) };
+/// The users who are named but not known. They may be added later, and are more often misspelt.
+async fn strangers(visit: &Visit, changes: &Changes) -> Result<BTreeSet<String>> {
+    let Some(Value::Array(named)) = changes.get("users") else { return Ok(BTreeSet::new()) };
     let known: Vec<Value> = visit.api.get("users").await?;
-    Ok(named.iter().find(|name| known.iter().all(|user| user["name"] != **name)).and_then(Value::as_str))
+    let unknown = named.iter().filter(|name| known.iter().all(|user| user["name"] != **name));
+    Ok(unknown.filter_map(Value::as_str).map(String::from).collect())
 }

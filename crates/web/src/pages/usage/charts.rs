@@ -37,7 +37,7 @@ pub fn of_licenses(visit: &Visit, report: &UsageReport) -> Markup {
             vec![steps("Taken", 0, Stroke::Area, peak_seats), steps("Seats", 3, Stroke::Dashed, seats)];
         parts::card(
             &title,
-            html! { (Curves { title: &title, clock: &visit.clock, window, unit: Unit::Number, curves }) },
+            html! { (Curves { title: &title, clock: &visit.clock, window, unit: Unit::Count, curves }) },
         )
     };
     html! { div.grid { @for series in &chart.series { (card(series)) } } }

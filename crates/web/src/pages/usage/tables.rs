@@ -1,7 +1,7 @@
 //! The lines of a report.
 
 use dandori_model::Span;
-use dandori_model::usage::{CHARTED, Grouping, UsageLine, UsageReport};
+use dandori_model::usage::{CHARTED, Grouping, SEATS_LINE, UsageLine, UsageReport};
 use maud::{Markup, html};
 
 use super::{TimeUnit, View, money, or_dash, title};
@@ -25,8 +25,9 @@ pub(super) fn of_cores(visit: &Visit, view: &View, report: &UsageReport) -> Mark
         th.number.wide { "Time used" }
         @if total.cost.is_some() { th.number { "Cost" } }
     };
+    let is_of_seats = |line: &UsageLine| *by == Grouping::Node && line.name == SEATS_LINE;
     let rows = html! {
-        @for (place, line) in report.lines.iter().enumerate() {
+        @for (place, line) in report.lines.iter().enumerate().filter(|(_, line)| !is_of_seats(line)) {
             tr id=(row_id(line)) {
                 td.usage-name {
                     i class={ "swatch series-" (place.min(CHARTED)) } {}
@@ -46,6 +47,13 @@ pub(super) fn of_cores(visit: &Visit, view: &View, report: &UsageReport) -> Mark
                     td.number.wide { (or_dash(part, words::percent)) }
                 }
                 @if let Some(cost) = line.cost { td.number { (money(cost)) } }
+            }
+        }
+        @if let Some(cost) = report.lines.last().filter(|line| is_of_seats(line)).and_then(|line| line.cost) {
+            tr #seats {
+                td { "Licence seats" } td {} td.wide {} td {}
+                @for _ in 0..6 + u8::from(has_gpus) { td.wide {} }
+                td.number { (money(cost)) }
             }
         }
     };
