@@ -100,6 +100,10 @@ fn a_run_counts_while_it_goes_on_and_once_if_it_is_lost_and_found() {
     cluster.dandori(&format!("cancel {job}")).ok();
     assert_eq!(counts(&line(&cluster, "app", "gate")), [2., 2., 2., 1.]);
     agent.signal(Signal::CONT);
+    let since_lost = || server.stderr().rsplit_once("node a is lost").map(|(_, rest)| rest.to_owned());
+    eventually("the log tells of its loss and return", since_lost, |rest| {
+        rest.as_ref().is_some_and(|rest| rest.contains("node a is back"))
+    });
 }
 
 #[test]

@@ -136,6 +136,9 @@ impl Engine {
     }
 
     pub fn heard(&mut self, now: Moment, id: NodeId) {
+        if self.nodes.get(&id).is_some_and(|node| node.silent_ticks > TICKS_IN_TIMEOUT) {
+            log::info!("node {} is back", self.node_name(id));
+        }
         self.nodes.entry(id).and_modify(|node| (node.last_heard, node.silent_ticks) = (Some(now), 0));
     }
 
@@ -256,6 +259,7 @@ impl Engine {
         for (id, silent_ticks) in notable {
             self.lose_touch(now, id);
             if silent_ticks > TICKS_IN_TIMEOUT {
+                log::warn!("node {} is lost: it was silent past the node timeout", self.node_name(id));
                 for run in self.runs_on(id) {
                     self.lose(now, id, run, "it was silent past the node timeout", true);
                 }
