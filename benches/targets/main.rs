@@ -33,7 +33,7 @@ struct Flags {
     /// Divide the number of tasks, jobs and idle seconds by this, for a quick look
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u32).range(1..))]
     shrink: u32,
-    /// Measure nothing, and write a month of a made-up site into this new DANDORI_HOME, to look at its pages
+    /// Measure nothing, and write the made-up site of `pages` into this new DANDORI_HOME, to look at its pages
     #[arg(long, value_name = "HOME")]
     site: Option<std::path::PathBuf>,
     /// Cargo passes this.
@@ -59,14 +59,15 @@ enum Row {
 
 fn main() -> anyhow::Result<()> {
     let flags = Flags::parse();
+    let shrunk = |count: u32| count.div_ceil(flags.shrink);
     if let Some(home) = &flags.site {
         anyhow::ensure!(!home.exists(), "{} exists; name a new folder", home.display());
-        return past::Past { tasks: 80_000, days: 30, is_array: false }.write(&home.join("server"));
+        return past::Past { tasks: shrunk(1_000_000), days: shrunk(365), is_array: false }
+            .write(&home.join("server"));
     }
     if cfg!(debug_assertions) || flags.shrink > 1 {
         println!("The targets are for an optimized build at full size, which this is not.");
     }
-    let shrunk = |count: u32| count.div_ceil(flags.shrink);
     for row in if flags.rows.is_empty() { Row::value_variants() } else { &flags.rows } {
         match row {
             Row::Throughput => throughput::measure(shrunk(10_000), flags.pairs),

@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 
 use crate::cluster::{ANY_PORT, Cluster};
-use crate::past::Past;
+use crate::past::{FIRST_USER, Past};
 use crate::timing::{Comparison, compare, timed};
 use crate::{process, report};
 
@@ -70,7 +70,7 @@ fn print(what: &str, &Comparison { seconds, ratio, .. }: &Comparison) {
 struct Site {
     cluster: Cluster,
     agent: ureq::Agent,
-    /// Of the admin, who sees most.
+    /// Of an admin who has many jobs, and so sees most.
     cookie: String,
 }
 
@@ -89,7 +89,8 @@ impl Site {
         );
 
         let agent = ureq::Agent::config_builder().proxy(None).max_redirects(0).build().new_agent();
-        let login = agent.get(cluster.dandori("web")?).call()?;
+        cluster.dandori(&format!("user add {FIRST_USER} --admin"))?;
+        let login = agent.get(cluster.dandori(&format!("web --user {FIRST_USER}"))?).call()?;
         let cookie = login.headers().get("set-cookie").context("the link gave no session")?.to_str()?;
         Ok(Self { cookie: cookie.split(';').next().unwrap_or_default().into(), cluster, agent })
     }

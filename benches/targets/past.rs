@@ -32,6 +32,8 @@ const PROGRAMS: [Program; 10] = [
 ];
 const PROJECTS: [&str; 5] = ["fluids", "genomics", "structures", "imaging", "materials"];
 const USERS: usize = 20;
+/// Submits job 1, and more jobs than any other.
+pub const FIRST_USER: &str = "fluids1";
 /// How many there are of each kind, and their cores.
 const NODES: [(&str, u32, u32); 3] = [("rack", 12, 32), ("fat", 4, 48), ("desk", 4, 8)];
 const EVENTS_IN_A_COMMIT: u64 = 200;
@@ -53,6 +55,7 @@ struct Site {
     ends: BinaryHeap<Reverse<(Moment, NodeId, RunId)>>,
     reports: BTreeMap<RunId, Value>,
     events: u64,
+    exchanges: BTreeMap<NodeId, u64>,
     ids: BTreeMap<String, NodeId>,
     /// What each run keeps busy, and where.
     busy: BTreeMap<RunId, (NodeId, f32, Size)>,
@@ -68,10 +71,22 @@ impl Past {
         let now = Moment::from(SystemTime::now()) - length - Span::seconds(6 * 3600);
         let mut store = Store::open(folder, &cluster)?;
         let engine = Engine::load(now, store.load()?, Rules::default());
-        let (programs, ends, reports, busy, ids) = Default::default();
+        let (programs, ends, reports, busy, ids, exchanges) = Default::default();
         let (rng, next_load) = (Rng::with_seed(5), now);
-        let mut site =
-            Site { rng, now, engine, store, programs, ends, reports, events: 0, ids, busy, next_load };
+        let mut site = Site {
+            rng,
+            now,
+            engine,
+            store,
+            programs,
+            ends,
+            reports,
+            events: 0,
+            exchanges,
+            ids,
+            busy,
+            next_load,
+        };
         site.set_up()?;
         if self.is_array {
             site.submit(0, PROGRAMS[7], json!({"array": format!("1-{}", self.tasks)}))?;
@@ -81,7 +96,7 @@ impl Past {
                 now + length.times(busy_by_day(f64::from(number) / f64::from(self.tasks), self.days)),
             )?;
             // A few users submit most, and each keeps to a few programs.
-            let user = (site.rng.f64().powi(2) * USERS as f64) as usize;
+            let user = if number == 0 { 0 } else { (site.rng.f64().powi(2) * USERS as f64) as usize };
             let program = PROGRAMS[(user + 3 * site.rng.usize(..3)) % PROGRAMS.len()];
             site.submit(user, program, json!("one"))?;
         }
@@ -142,8 +157,9 @@ impl Site {
 
     fn exchange(&mut self, node: NodeId, mut exchange: Value) -> Result<()> {
         self.events += 1;
+        let sequence = self.exchanges.entry(node).and_modify(|count| *count += 1).or_default();
         exchange["protocol"] = PROTOCOL.into();
-        exchange["serial"] = json!({"session": 1, "sequence": self.events});
+        exchange["serial"] = json!({"session": 1, "sequence": sequence});
         exchange["now"] = json!(self.now);
         let exchange: Exchange = serde_json::from_value(exchange)?;
         self.engine.exchange(self.now, node, exchange).map_err(|_| anyhow!("an exchange was not applied"))?;
