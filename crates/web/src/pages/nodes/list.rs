@@ -100,7 +100,7 @@ fn list(found: &NodePage) -> Markup {
 
 fn row(node: &Node, has_gpus: bool) -> Markup {
     let meter = |used: f64, all: f64, write: fn(f64) -> String| {
-        html! { @if all > 0.0 { span.share { (write(used)) " / " (write(all)) (parts::meter(used, all)) } } }
+        html! { @if all > 0.0 { span.share { (write(used)) " of " (write(all)) (parts::meter(used, all)) } } }
     };
     let labels: Vec<_> =
         node.labels.iter().filter(|(key, _)| !BUILT_IN_LABELS.contains(&key.as_str())).collect();
