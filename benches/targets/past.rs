@@ -36,6 +36,8 @@ const USERS: usize = 20;
 pub const FIRST_USER: &str = "fluids1";
 /// How many there are of each kind, and their cores.
 const NODES: [(&str, u32, u32); 3] = [("rack", 12, 32), ("fat", 4, 48), ("desk", 4, 8)];
+/// The last jobs must have ended by the present.
+const TO_DRAIN: Span = Span::seconds(8 * 3600);
 const EVENTS_IN_A_COMMIT: u64 = 200;
 
 #[derive(Clone, Copy)]
@@ -68,7 +70,7 @@ impl Past {
         let mut cluster = Cluster { id: "0123456789abcdef".into(), signing_key: [0; 32] };
         getrandom::fill(&mut cluster.signing_key)?;
         let length = Span::seconds(i64::from(self.days) * 86_400);
-        let now = Moment::from(SystemTime::now()) - length - Span::seconds(6 * 3600);
+        let now = Moment::from(SystemTime::now()) - length - TO_DRAIN;
         let mut store = Store::open(folder, &cluster)?;
         let engine = Engine::load(now, store.load()?, Rules::default());
         let (programs, ends, reports, busy, ids, exchanges) = Default::default();

@@ -34,7 +34,7 @@ impl Plan {
     pub const RUNNING_BARS: usize = 1000;
     /// How many jobs deep into the queue it looks. It starts ten times as many tasks at most.
     pub const DEPTH: usize = 200;
-    pub const PAST_RUNS: usize = 300;
+    pub const PAST_RUNS: usize = 100;
     /// Of `running`, of `waiting` and of `ailing`.
     pub const LISTED: usize = 8;
 }

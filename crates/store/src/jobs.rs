@@ -77,6 +77,13 @@ impl Reader {
         self.sql.one("SELECT record FROM jobs WHERE id = $1", values![id], |row| row.json())
     }
 
+    /// Its name, and whether that was stated. It is much quicker than reading the job.
+    pub fn job_name(&self, id: JobId) -> Result<Option<(String, bool)>> {
+        self.sql.one("SELECT name, is_named FROM jobs WHERE id = $1", values![id], |row| {
+            Ok((row.text()?.into(), row.number::<u32>()? == 1))
+        })
+    }
+
     pub fn jobs(&self, filter: &JobFilter, scan: Scan) -> Result<Vec<JobRecord>> {
         let query = Query::new("record", filter).scan(scan);
         self.sql.all(&query.text, &query.values, |row| row.json())

@@ -36,7 +36,7 @@ async fn plan(State(shared): App, caller: Caller) -> Result<Json<Plan>> {
         }
         let rows: HashMap<_, _> = sketch.node_ids.into_iter().zip(0..).collect();
         bars::add_planned(&mut plan, &timetable.stints, &rows, &sketch.labels);
-        shared.read_now(|reader| bars::add_ended(&mut plan, reader, |job| name(&caller, job)))?;
+        shared.read_now(|reader| bars::add_ended(&mut plan, reader, &caller))?;
         Ok(plan)
     });
     plan.await.map(Json)

@@ -31,7 +31,7 @@ fn address(node: &str) -> String {
 
 /// A figure for how much of something is set aside. `write` turns an amount into words.
 fn fullness(label: &str, (used, all): (f64, f64), write: fn(f64) -> String, note: &str) -> Markup {
-    let value = html! { (write(used)) span.of { " / " (write(all)) } };
+    let value = html! { (write(used)) span.of { " of " (write(all)) } };
     parts::figure(label, value, html! { (parts::meter(used, all)) (note) })
 }
 

@@ -5,9 +5,10 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use dandori_model::plan::{Bar, Plan, Tense};
 use dandori_model::{JobId, NodeId, Span};
 use dandori_schedule::Stint;
+use dandori_store::Reader;
 use dandori_store::usage::{Place, Ran};
-use dandori_store::{JobRecord, Reader};
 
+use crate::api::Caller;
 use crate::failure::Result;
 
 /// How far back ended runs are shown.
@@ -34,11 +35,7 @@ pub fn add_planned(
 }
 
 /// A job that was purged has no bars.
-pub fn add_ended(
-    plan: &mut Plan,
-    reader: &Reader,
-    name: impl Fn(&JobRecord) -> Option<String>,
-) -> Result<()> {
+pub fn add_ended(plan: &mut Plan, reader: &Reader, caller: &Caller) -> Result<()> {
     let mut runs = reader.last_runs(Plan::PAST_RUNS)?;
     let oldest = runs.iter().map(|run| run.ended).min().filter(|_| runs.len() == Plan::PAST_RUNS);
     plan.past_from = oldest.unwrap_or_default().max(plan.made - PAST);
@@ -46,8 +43,11 @@ pub fn add_ended(
     runs.retain(|run| (plan.past_from..plan.made).contains(&run.ended));
     runs.sort_by_key(|run| run.started);
     let mut names = HashMap::new();
-    for job in runs.iter().map(|run| run.job).collect::<BTreeSet<_>>() {
-        names.extend(reader.job(job)?.map(|record| (job, name(&record))));
+    for (job, user) in runs.iter().map(|run| (run.job, &run.user)).collect::<BTreeSet<_>>() {
+        let is_open = caller.is_admin || caller.user == *user;
+        names.extend(
+            reader.job_name(job)?.map(|(name, is_named)| (job, (is_named || is_open).then_some(name))),
+        );
     }
     let rows: HashMap<_, _> = plan.nodes.iter().map(|node| &node.name).zip(0..).collect();
     let bar = |(run, place): (&Ran, &Place)| {
