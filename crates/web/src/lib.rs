@@ -29,7 +29,7 @@ struct Site {
 
 type Routes = Router<Site>;
 
-/// What is under `/v1` goes to the API, which never reads a cookie. All else is a page.
+/// What is under `/v1`, or any other version, goes to the API, which never reads a cookie. All else is a page.
 pub fn with_pages(api: Router, has_tls: bool) -> Router {
     let missing = async || Trouble::new(StatusCode::NOT_FOUND, "There is no such page.");
     let site = Site { api: api.clone(), has_tls };
@@ -45,7 +45,8 @@ pub fn with_pages(api: Router, has_tls: bool) -> Router {
         if request.uri() == "/metrics" {
             *request.uri_mut() = Uri::from_static("/v1/metrics");
         }
-        let is_api = request.uri().path().split('/').nth(1) == Some("v1");
+        let version = request.uri().path().strip_prefix("/v");
+        let is_api = version.is_some_and(|rest| rest.starts_with(|first: char| first.is_ascii_digit()));
         if is_api { api.clone() } else { pages.clone() }.oneshot(request)
     }))
 }
