@@ -12,12 +12,15 @@ fn refusal<T: std::str::FromStr<Err: ToString>>(text: &str) -> String {
 #[test]
 fn spans_read_as_people_type_them() {
     let cases = [("90s", 90), ("1h30m", 5400), ("2d", 172_800), ("01:30:00", 5400), ("1-00:00:05", 86_405)];
-    for (text, seconds) in
-        cases.into_iter().chain([("1.5h", 5400), (" 1H 30 Min ", 5400), ("2 weeks", 1_209_600)])
-    {
+    for (text, seconds) in cases.into_iter().chain([
+        ("1.5h", 5400),
+        (" 1H 30 Min ", 5400),
+        ("2 weeks", 1_209_600),
+        ("1y", 31_536_000),
+    ]) {
         assert_eq!(text.parse(), Ok(Span::seconds(seconds)), "{text}");
     }
-    assert!(refusal::<Span>("90").contains("write 90s, 90m or 90h"));
+    assert!(refusal::<Span>("90").contains("write 90s, 90m, 90h or 90d"));
     assert!(refusal::<Span>("5:30").contains("write 5h30m or 5m30s"));
     assert!(refusal::<Span>("99999d").contains("limit"));
     for text in ["", "h", "-5s", "1h30", "5 parsecs", "1:2:3:4", "1..2s"] {
