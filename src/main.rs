@@ -28,6 +28,9 @@ fn main() -> ExitCode {
         _ => {}
     }
     let name = std::env::args_os().next().unwrap_or_default();
+    if let Some(status) = Path::new(&name).file_name().and_then(commands::slurm::run_as) {
+        return status;
+    }
     let (failure, outcome) = if Path::new(&name).ends_with(dandori_agent::step::launcher::NAME) {
         (commands::run::OWN_FAILURE.into(), commands::steps::launch())
     } else {

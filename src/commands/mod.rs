@@ -20,6 +20,7 @@ pub mod predict;
 pub mod replay;
 pub mod run;
 pub mod show;
+pub mod slurm;
 pub mod steps;
 pub mod storage;
 pub mod submit;

@@ -195,6 +195,7 @@ impl JobFlags {
             whereabouts: is_plain.then(|| dandori_agent::whereabouts::of(&folder)).flatten(),
             staging: None,
             terminal: false,
+            slurm: None,
             folder: folder.into(),
             umask: Some(umask()),
             stdin: self.stdin.map_or(Input::Empty, |file| Input::File(file.into())),

@@ -33,7 +33,7 @@ impl Server {
         for report in exchange.reports {
             match report {
                 Report::Started(begun) => _ = self.placed.entry(begun.run).and_modify(|it| it.1 = true),
-                Report::Sampled(_) => {}
+                Report::Sampled(_) | Report::Queued(_) => {}
                 Report::Returned(run) => self.queued.extend(self.placed.remove(&run).map(|it| it.0)),
                 Report::Ended(ended) => self.done.extend(self.placed.remove(&ended.run).map(|it| it.0)),
             }
@@ -54,6 +54,7 @@ impl Server {
         self.placed.insert(run, (task, starts));
         Some(Assignment {
             gang: None,
+            forward: None,
             gpus: None,
             run,
             job: JOB,
@@ -71,6 +72,7 @@ fn launch() -> JobLaunch {
     let launch = Launch {
         staging: None,
         terminal: false,
+        slurm: None,
         whereabouts: None,
         program: Program::Command(vec!["true".into()]),
         folder: "/".into(),

@@ -8,6 +8,7 @@ use utoipa::ToSchema;
 use crate::apps::Filled;
 use crate::files::Staging;
 use crate::notices::Notify;
+use crate::slurm::Batch;
 use crate::whereabouts::Whereabouts;
 use crate::{ArraySpec, Blob, Gpus, Invalid, JobId, Moment, OsText, Placement, Size, Span, limits, refuse};
 
@@ -125,6 +126,9 @@ pub struct Launch {
     /// The program gets a terminal, to which the submitter attaches.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub terminal: bool,
+    /// Set for a job of `sbatch` or `srun`, or of a script with `#SBATCH` lines.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub slurm: Option<Box<Batch>>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -361,6 +365,7 @@ impl Launch {
             whereabouts: None,
             staging: None,
             terminal: false,
+            slurm: None,
         }
     }
 

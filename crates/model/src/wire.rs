@@ -15,6 +15,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use crate::bridge::{Cluster, Forward, Queued, Shortage};
 use crate::learn::{MemoryCurve, Survey};
 use crate::samples::RunSeries;
 use crate::{Blob, Gpu, JobId, Launch, Moment, OsText, Resources, RunId, Size, Span, StepId, Usage};
@@ -91,6 +92,9 @@ pub struct Traits {
     pub address: Option<String>,
     /// Set while its owner does not lend it.
     pub withheld: Option<Withheld>,
+    /// Set for a bridge.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cluster: Option<Box<Cluster>>,
 }
 
 impl Traits {
@@ -149,6 +153,9 @@ pub struct Hello {
     pub capacity: Resources,
     /// Every run that was begun and whose end no reply has covered yet, those that end in this exchange too.
     pub begun: Vec<Begun>,
+    /// Of a bridge: the runs that wait behind it. They are not in `begun`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub queued: Vec<Queued>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -161,8 +168,11 @@ pub struct Begun {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Report {
-    /// A run that was held ahead has begun. May be left out if its end is in the same exchange.
+    /// A run that was held ahead, or waited behind a bridge, has begun. May be left out if its end is in the same
+    /// exchange.
     Started(Begun),
+    /// A run waits behind a bridge, or does so for a new reason.
+    Queued(Queued),
     /// A run is given back. It has not begun, and never will.
     Returned(RunId),
     /// All the run's processes are gone, and all output that is not in this report has been stored.
@@ -218,6 +228,8 @@ pub enum Ending {
     Unfit { lack: Lack, problem: String },
     /// The program ended, and its `--collect` files could not be brought back.
     NotCollected { exit: Exit, problem: String },
+    /// The system behind a bridge ended it at a limit that its user had not stated. It had `time` to run.
+    Outgrew { short_of: Shortage, exit: Exit, time: Span },
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -286,6 +298,8 @@ pub enum Order {
     Ahead(Assignment),
     /// Give back all runs of this job that have not begun.
     Recall(JobId),
+    /// Give back this run if it still waits behind a bridge. One that has begun goes on.
+    Withdraw(RunId),
     /// Bring a run to this state. Repeating it changes nothing. A run that is only held is given back, and one
     /// that is unknown or over is ignored.
     Steer { run: RunId, steering: Steering },
@@ -317,6 +331,9 @@ pub struct Assignment {
     /// Set for a job with `--nodes` or `--ranks-per-node`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub gang: Option<Box<Gang>>,
+    /// Set for a bridge, which then gets all of a run on several nodes, and neither `gpus` nor `gang`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub forward: Option<Box<Forward>>,
 }
 
 /// The nodes of one run. Each is given the run under the same id, sets it up, and says that it is ready. The

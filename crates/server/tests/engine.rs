@@ -135,7 +135,13 @@ impl World {
             agent.held.clear();
             let begun = agent.unacknowledged.iter().map(|(&run, &job)| Begun { run, job, at: now }).collect();
             let capacity = Resources { cpus: CPUS as u32, memory: Size::mib(64) };
-            Hello { version: String::new(), life: agent.life.to_string(), capacity, begun }
+            Hello {
+                version: String::new(),
+                life: agent.life.to_string(),
+                capacity,
+                begun,
+                queued: Vec::new(),
+            }
         });
         let growing = self.rng.choice(agent.running.keys()).filter(|_| faults && self.rng.u32(..4) == 0);
         let gauge = |&run| Gauge { run, used: Size::mib(self.rng.u64(1..70)), curve: Default::default() };
@@ -188,7 +194,7 @@ impl World {
             match order {
                 Order::Start(task) => agent.begin(task, &mut self.runs),
                 Order::Ahead(task) => agent.held.push_back(task),
-                Order::Survey | Order::Step { .. } => {}
+                Order::Survey | Order::Step { .. } | Order::Withdraw(_) => {}
                 Order::Recall(job) => agent.give_back(|_, task| task.job == job),
                 Order::Steer { run, steering } => {
                     agent.give_back(|_, task| task.run == run);

@@ -185,6 +185,7 @@ impl Book {
             life: self.profile.life.clone(),
             capacity: self.profile.capacity,
             begun: self.runs.values().map(|run| run.begun).collect(),
+            queued: Vec::new(),
         });
         Some(Exchange {
             protocol: PROTOCOL,

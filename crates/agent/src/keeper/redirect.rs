@@ -87,7 +87,19 @@ mod tests {
 
     fn assignment(task: Option<u32>, attempt: u32) -> Assignment {
         let (run, job, token, steering) = (RunId(1), JobId(12), String::new(), Default::default());
-        Assignment { gang: None, gpus: None, run, job, task, line: None, attempt, cpus: 1, token, steering }
+        Assignment {
+            forward: None,
+            gang: None,
+            gpus: None,
+            run,
+            job,
+            task,
+            line: None,
+            attempt,
+            cpus: 1,
+            token,
+            steering,
+        }
     }
 
     #[test]

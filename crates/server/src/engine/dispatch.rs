@@ -151,6 +151,7 @@ impl Engine {
             cpus: cores_given(record.request, self.nodes.get(&node)?.record.capacity),
             gpus: self.visible_gpus(place),
             gang: None,
+            forward: None,
             steering: steering(run),
             // The API fills these in as the order leaves: the engine knows neither lines nor keys.
             line: None,

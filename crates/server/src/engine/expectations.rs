@@ -120,6 +120,7 @@ impl Engine {
             Ending::Stopped(_) => Finish::Cancelled,
             Ending::NotStarted { .. }
             | Ending::Unfit { .. }
+            | Ending::Outgrew { .. }
             | Ending::NotCollected { .. }
             | Ending::Lost { .. } => return,
         };

@@ -189,6 +189,7 @@ impl Engine {
         for report in reports {
             match report {
                 Report::Started(begun) => self.started(now, id, Begun { at: corrected(begun.at), ..begun }),
+                Report::Queued(_) => {}
                 Report::Returned(run) => self.returned(now, id, run),
                 Report::Sampled(it) => self.sampled(id, Sampled { started: corrected(it.started), ..it }),
                 Report::Ended(mut ended) => {
@@ -275,7 +276,7 @@ impl Engine {
         }
     }
 
-    fn hello(&mut self, now: Moment, id: NodeId, Hello { version, life, capacity, begun }: Hello) {
+    fn hello(&mut self, now: Moment, id: NodeId, Hello { version, life, capacity, begun, .. }: Hello) {
         let Some(node) = self.nodes.get_mut(&id) else { return };
         let is_same_life = node.record.life.as_ref() == Some(&life);
         let record = NodeRecord { capacity, life: Some(life), version, ..node.record.clone() };

@@ -35,6 +35,9 @@ pub(super) fn judge(ending: Ending, run: Run, node: &str) -> (State, Verdict) {
             format!("It was killed because node {node} ran out of memory."),
             Some(exit),
         ),
+        Ending::Outgrew { exit, .. } => {
+            failure(Cause::Evicted, format!("It outgrew what was guessed for it on {node}."), Some(exit))
+        }
         Ending::Stopped(exit) if let Some(eviction) = run.eviction => {
             let reason = format!("It was evicted from {node} {}.", eviction_cause(eviction));
             failure(Cause::Evicted, reason, Some(exit))

@@ -1,0 +1,1 @@
+//! Other batch systems, through their own commands.

@@ -1,0 +1,1 @@
+//! A bridge: an agent that passes its runs on to another system.

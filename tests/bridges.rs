@@ -1,0 +1,1 @@
+//! Other clusters as part of the pool.
