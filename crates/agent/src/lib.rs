@@ -11,25 +11,25 @@ mod cgroup;
 mod channel;
 mod guest;
 mod hardware;
-mod identity;
-mod inbox;
-mod input;
+pub mod identity;
+pub mod inbox;
+pub mod input;
 mod journal;
 mod keeper;
 mod key;
-mod link;
+pub mod link;
 mod pool;
 mod procfs;
-mod protocol;
+pub mod protocol;
 mod recovery;
 mod remains;
 mod scratch;
 pub mod sense;
-mod spool;
+pub mod spool;
 pub mod stage;
 pub mod step;
 pub mod survey;
-mod upload;
+pub mod upload;
 pub mod whereabouts;
 
 use std::process::ExitCode;
@@ -47,6 +47,6 @@ pub fn keeper_main() -> ExitCode {
     keeper::run().map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
 }
 
-fn wall_clock() -> Moment {
+pub fn wall_clock() -> Moment {
     SystemTime::now().into()
 }

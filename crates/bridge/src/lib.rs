@@ -1,1 +1,3 @@
 //! A bridge: an agent that passes its runs on to another system.
+
+pub mod outlet;
