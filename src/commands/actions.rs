@@ -228,6 +228,8 @@ fn apply(
         Action::Suspend => ("suspend", "Suspended"),
         Action::Resume => ("resume", "Resumed"),
         Action::Retry => ("retry", "Retrying"),
+        Action::Requeue { .. } => ("requeue", "Requeued"),
+        Action::Signal { .. } => ("signal", "Signalled"),
         Action::Update(_) => ("update", "Updated"),
         Action::Purge { .. } => ("purge", "Purged"),
     };

@@ -203,8 +203,9 @@ impl JobFlags {
             stderr: output(self.stderr),
             warning: self.warn,
         };
-        let after = self.after.into_iter().map(|job| Dependency { job, any: false });
-        let after_any = self.after_any.into_iter().map(|job| Dependency { job, any: true });
+        let after = self.after.into_iter().map(|job| Dependency::on(job.into()));
+        let after_any =
+            self.after_any.into_iter().map(|job| Dependency { any: true, ..Dependency::on(job.into()) });
         let mut submission = Submission {
             key: Some(random_key()?),
             name: self.name,

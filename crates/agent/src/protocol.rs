@@ -5,7 +5,9 @@
 
 use std::sync::Arc;
 
-use dandori_model::wire::{Assignment, Begun, Captured, Ended, Ending, Gauge, JobLaunch, Sampled, Steering};
+use dandori_model::wire::{
+    Assignment, Begun, Captured, Ended, Ending, Gauge, JobLaunch, Sampled, Signal, Steering,
+};
 use dandori_model::{Blob, Launch, OsText, Pin, RunId, StepId, Stream, Usage};
 use serde::{Deserialize, Serialize};
 
@@ -28,6 +30,11 @@ pub enum Command {
     Step {
         run: RunId,
         step: StepId,
+    },
+    /// It may be repeated, and sends the signal once.
+    Signal {
+        run: RunId,
+        signal: Signal,
     },
     Steer {
         run: RunId,

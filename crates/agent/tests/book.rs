@@ -83,7 +83,14 @@ fn launch() -> JobLaunch {
         stderr: Default::default(),
         warning: None,
     };
-    JobLaunch { account: String::new(), job: JOB, launch, output_limit: Size::MAX, kill_grace: Span::ZERO }
+    JobLaunch {
+        account: String::new(),
+        job: JOB,
+        launch,
+        output_limit: Size::MAX,
+        kill_grace: Span::ZERO,
+        slurm: None,
+    }
 }
 
 fn ended(run: RunId) -> Ended {
@@ -139,7 +146,7 @@ fn simulate(seed: u64) {
                     assert!(runs.iter().all(|run| !server.placed.contains_key(run)), "seed {seed}");
                     forgotten += runs.len() as u32;
                 }
-                Effect::Steer(..) | Effect::Step(..) | Effect::Survey => unreachable!(),
+                Effect::Steer(..) | Effect::Step(..) | Effect::Signal(..) | Effect::Survey => unreachable!(),
             }
         }
         assert!(running.len() <= SLOTS, "seed {seed}: more runs than slots");

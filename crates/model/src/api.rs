@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use crate::access::Reach;
+use crate::slurm::Audience;
 use crate::{Invalid, Job, JobId, Moment, Size, Span, State, Stream, Target, Task, TaskCounts};
 use crate::{refuse, schema_as, serde_as_text};
 
@@ -109,6 +110,19 @@ pub enum Action {
     Resume,
     /// Runs the failed tasks again, or the cancelled ones if none failed.
     Retry,
+    /// Runs tasks again that run or have ended, at no cost in retries. Running ones are first ended, as by `cancel`.
+    Requeue {
+        /// They then wait for `release`.
+        #[serde(default)]
+        hold: bool,
+    },
+    /// To running tasks.
+    Signal {
+        /// By Linux's numbers.
+        signal: i32,
+        /// By default `tasks` for a job of Slurm's commands, and `all` for any other.
+        audience: Option<Audience>,
+    },
     Update(Update),
     /// Deletes finished jobs and their output.
     Purge {

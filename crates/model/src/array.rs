@@ -71,6 +71,33 @@ impl IndexSet {
         self.strides.front().map(|stride| stride.first)
     }
 
+    pub fn last(&self) -> Option<u32> {
+        self.strides.back().map(|stride| stride.last)
+    }
+
+    /// Between neighbours, if it is written as one range, and otherwise 1.
+    pub fn step(&self) -> u32 {
+        self.strides.front().filter(|_| self.strides.len() == 1).map_or(1, |stride| stride.step)
+    }
+
+    /// How many indices come before this one.
+    pub fn rank(&self, index: u32) -> Option<u64> {
+        let at = self.contains(index).then(|| self.position(index))?;
+        let (before, stride) = (self.strides.range(..at).map(|stride| stride.len()), self.strides.get(at)?);
+        Some(before.sum::<u64>() + u64::from((index - stride.first) / stride.step))
+    }
+
+    /// The index of this rank.
+    pub fn nth(&self, mut rank: u64) -> Option<u32> {
+        for stride in &self.strides {
+            match rank.checked_sub(stride.len()) {
+                Some(rest) => rank = rest,
+                None => return Some(stride.first + rank as u32 * stride.step),
+            }
+        }
+        None
+    }
+
     /// The indices that are `from` or higher.
     pub fn iter_from(&self, from: u32) -> impl Iterator<Item = u32> + '_ {
         self.strides.range(self.position(from)..).flat_map(move |stride| {

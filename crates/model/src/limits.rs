@@ -23,6 +23,8 @@ pub const ARRAY_TASKS: u64 = 100_000_000;
 /// The comma-separated parts of one `--array`.
 pub const ARRAY_RANGES: usize = 100_000;
 pub const DEPENDENCIES: usize = 100_000;
+/// Dependencies of which one is enough.
+pub const ALTERNATIVES: usize = 1000;
 pub const RETRIES: u32 = 1000;
 pub const CPUS: u32 = 1_000_000;
 pub const MEMORY: Size = Size(1 << 50);

@@ -10,7 +10,9 @@ use crate::files::Staging;
 use crate::notices::Notify;
 use crate::slurm::Batch;
 use crate::whereabouts::Whereabouts;
-use crate::{ArraySpec, Blob, Gpus, Invalid, JobId, Moment, OsText, Placement, Size, Span, limits, refuse};
+use crate::{
+    ArraySpec, Blob, Dependency, Gpus, Invalid, Moment, OsText, Placement, Size, Span, limits, refuse,
+};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
@@ -90,14 +92,6 @@ pub enum Tasks {
         text: OsText,
         max_running: Option<u32>,
     },
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-pub struct Dependency {
-    pub job: JobId,
-    /// Any end will do, and not only success.
-    #[serde(default)]
-    pub any: bool,
 }
 
 /// All that a node needs to start the job's tasks. It never changes.
@@ -283,6 +277,9 @@ impl Submission {
         if self.after.len() > limits::DEPENDENCIES {
             refuse!("a job waits for at most {} others; make those an array", limits::DEPENDENCIES);
         }
+        if self.after.iter().filter(|dependency| dependency.or).count() > limits::ALTERNATIVES {
+            refuse!("a job waits for one of at most {} others; name fewer", limits::ALTERNATIVES);
+        }
         if self.launch.stdin == Input::Forwarded && self.tasks != Tasks::One {
             refuse!("input cannot be forwarded to an array; use --stdin with a file");
         }
@@ -397,6 +394,7 @@ impl Launch {
         }
         self.whereabouts.as_ref().map_or(Ok(()), Whereabouts::check)?;
         self.staging.as_ref().map_or(Ok(()), Staging::check)?;
+        self.slurm.as_deref().map_or(Ok(()), Batch::check)?;
         let mut paths = vec![&self.folder];
         if let Input::File(path) = &self.stdin {
             paths.push(path);

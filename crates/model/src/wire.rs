@@ -18,6 +18,7 @@ use utoipa::ToSchema;
 use crate::bridge::{Cluster, Forward, Queued, Shortage};
 use crate::learn::{MemoryCurve, Survey};
 use crate::samples::RunSeries;
+use crate::slurm::{Audience, Facts};
 use crate::{Blob, Gpu, JobId, Launch, Moment, OsText, Resources, RunId, Size, Span, StepId, Usage};
 use crate::{Devices, Invalid, check_labels, limits, refuse};
 
@@ -286,6 +287,9 @@ pub struct JobLaunch {
     pub output_limit: Size,
     /// The time between TERM and KILL.
     pub kill_grace: Span,
+    /// Set if `launch.slurm` is.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub slurm: Option<Box<Facts>>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -305,8 +309,20 @@ pub enum Order {
     Steer { run: RunId, steering: Steering },
     /// Start a step inside a run. It may be repeated, and starts the step once.
     Step { run: RunId, step: StepId },
+    /// Send a signal to a run's processes on this node. It may be repeated, and sends the signal once.
+    Signal { run: RunId, signal: Signal },
     /// Send a fresh survey.
     Survey,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Signal {
+    /// Tells it from the run's other signals.
+    pub id: u64,
+    /// By Linux's numbers.
+    pub number: i32,
+    /// Null is the usual one for the job.
+    pub audience: Option<Audience>,
 }
 
 /// Held work is sized to last a fraction of this, so what is still held was misjudged and is better off elsewhere.

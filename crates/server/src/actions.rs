@@ -76,6 +76,8 @@ fn command_of(action: &Action) -> &'static str {
         Action::Suspend => "suspend",
         Action::Resume => "resume",
         Action::Retry => "retry",
+        Action::Requeue { .. } => "requeue",
+        Action::Signal { .. } => "signal",
         Action::Update(_) => "update",
         Action::Purge { .. } => "purge",
     }
@@ -136,6 +138,9 @@ fn act_on(
             });
         }
         Action::Retry => return retry(core, job, task),
+        Action::Requeue { .. } | Action::Signal { .. } => {
+            return Ok(Err(Declined::Impossible("cannot take this action".into())));
+        }
         Action::Cancel if state == State::Cancelled => return Ok(Err(Declined::Already)),
         _ if state.is_finished() => {
             return Ok(Err(Declined::Inapplicable(format!("has already ended: it {}", past(state)))));

@@ -5,9 +5,12 @@ use dandori_store::{JobRecord, Phase, Reader, TaskRecord};
 
 use crate::failure::{Failure, Result};
 
-/// A job, and the task if the target names one.
+/// A job, and the task if the target names one, as the raw id of a task of Slurm's does too.
 pub fn find(reader: &Reader, target: Target) -> Result<(JobRecord, Option<TaskRecord>)> {
-    let job = reader.job(target.job)?.ok_or_else(|| Failure::not_found(target.job.into()))?;
+    let Some(job) = reader.job(target.job)? else {
+        let task = Some(crate::slurm::resolve(reader, target)?).filter(|&task| task != target);
+        return find(reader, task.ok_or_else(|| Failure::not_found(target.job.into()))?);
+    };
     let Some(index) = target.task else { return Ok((job, None)) };
     let task =
         reader.task(&job, index)?.filter(|_| job.is_array).ok_or_else(|| Failure::not_found(target))?;

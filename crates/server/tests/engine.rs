@@ -194,7 +194,7 @@ impl World {
             match order {
                 Order::Start(task) => agent.begin(task, &mut self.runs),
                 Order::Ahead(task) => agent.held.push_back(task),
-                Order::Survey | Order::Step { .. } | Order::Withdraw(_) => {}
+                Order::Survey | Order::Step { .. } | Order::Signal { .. } | Order::Withdraw(_) => {}
                 Order::Recall(job) => agent.give_back(|_, task| task.job == job),
                 Order::Steer { run, steering } => {
                     agent.give_back(|_, task| task.run == run);

@@ -77,6 +77,13 @@ impl Reader {
         self.sql.one("SELECT record FROM jobs WHERE id = $1", values![id], |row| row.json())
     }
 
+    /// The highest id of a job that is no higher than this.
+    pub fn last_job_up_to(&self, id: JobId) -> Result<Option<JobId>> {
+        self.sql.one("SELECT id FROM jobs WHERE id <= $1 ORDER BY id DESC LIMIT 1", values![id], |row| {
+            row.number()
+        })
+    }
+
     /// Its name, and whether that was stated. It is much quicker than reading the job.
     pub fn job_name(&self, id: JobId) -> Result<Option<(String, bool)>> {
         self.sql.one("SELECT name, is_named FROM jobs WHERE id = $1", values![id], |row| {

@@ -125,6 +125,7 @@ impl Agent {
                 Effect::Start(launch, assignment) => self.begin(&launch, assignment),
                 Effect::Steer(run, steering) => self.pool.steer(run, steering),
                 Effect::Step(run, step) => self.pool.tell(run, &Command::Step { run, step }),
+                Effect::Signal(run, signal) => self.pool.tell(run, &Command::Signal { run, signal }),
                 Effect::Survey => self.surveyor.refresh(),
                 Effect::Forget(runs) => {
                     let with_files: Vec<_> =

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use dandori_model::learn::Survey;
 use dandori_model::wire::{
     Assignment, Begun, Captured, Ended, Exchange, Gauge, Hello, JobLaunch, PROTOCOL, Reply, Report, Sampled,
-    Serial, Steering, Traits,
+    Serial, Signal, Steering, Traits,
 };
 use dandori_model::{JobId, Moment, Resources, RunId, StepId, VERSION};
 
@@ -38,6 +38,7 @@ pub enum Effect {
     Start(Arc<JobLaunch>, Assignment),
     Steer(RunId, Steering),
     Step(RunId, StepId),
+    Signal(RunId, Signal),
     /// The server has these results, so the spool need not keep them.
     Forget(Vec<RunId>),
     Survey,

@@ -25,6 +25,9 @@ impl Book {
             Order::Step { run, step } => {
                 self.effects.extend(self.is_running(run).then_some(Effect::Step(run, step)))
             }
+            Order::Signal { run, signal } => {
+                self.effects.extend(self.is_running(run).then_some(Effect::Signal(run, signal)))
+            }
             Order::Withdraw(_) => {}
             Order::Survey => self.effects.push(Effect::Survey),
             Order::Recall(job) => self.give_back(now, |held| held.assignment.job == job),

@@ -263,7 +263,10 @@ impl Keeper {
             (Command::Steer { run, steering }, Some(it)) if it.id() == run => it.steer(tools, steering),
             (Command::Step { run, step }, Some(it)) if it.id() == run => it.order_step(step),
             (Command::Input { run, fetched }, Some(it)) if it.id() == run => it.offer_input(fetched),
-            (Command::Steer { .. } | Command::Step { .. } | Command::Input { .. }, _) => {}
+            (
+                Command::Steer { .. } | Command::Step { .. } | Command::Signal { .. } | Command::Input { .. },
+                _,
+            ) => {}
             (Command::Forget(runs), _) => tools.journal.note(Record::Forgotten(runs)),
         }
         self.advance(false, false);

@@ -22,8 +22,8 @@ use super::extract::AgentBody;
 use crate::driver::Driver;
 use crate::engine::NotApplied;
 use crate::failure::{Failure, Result};
-use crate::secrets;
 use crate::shared::Shared;
+use crate::{secrets, slurm};
 
 const HELLOS_AT_ONCE: usize = 512;
 /// Agents that have lost the server come back at about one in this long.
@@ -132,10 +132,12 @@ fn launch(
             assignment.line = assignment.task.and_then(|task| lines.get(&task)).cloned()
         });
     }
+    let record = reader.job(job)?;
     Ok(JobLaunch {
         job,
+        slurm: record.as_ref().and_then(|record| slurm::facts(record, &spec)).map(Box::new),
         launch: spec.launch,
-        account: reader.job(job)?.map(|job| job.account).unwrap_or_default(),
+        account: record.map(|job| job.account).unwrap_or_default(),
         output_limit: shared.settings.output_limit,
         kill_grace: shared.settings.kill_grace,
     })

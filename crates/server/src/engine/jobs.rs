@@ -138,7 +138,7 @@ impl Engine {
             }
         };
         let id = self.changes.counters.next_job;
-        self.changes.counters.next_job.0 += 1;
+        self.changes.counters.next_job.0 += if submission.launch.slurm.is_some() { indices.len() } else { 1 };
         let name = submission.name();
         let app = submission
             .form
@@ -275,7 +275,7 @@ impl Engine {
             }
             self.unsettled.insert(dependent);
             self.order_changed = true;
-            if state != State::Succeeded && job.record.after.contains(&Dependency { job: id, any: false }) {
+            if state != State::Succeeded && job.record.after.contains(&Dependency::on(id.into())) {
                 self.fail_for_dependency(now, dependent, id, state);
             }
         }
