@@ -46,6 +46,8 @@ pub struct Batch {
     pub qos: Option<String>,
     pub submit_host: String,
     pub submit_folder: OsText,
+    /// The command line of `sbatch` or `srun`, cut at [`limits::HISTORY_TEXT`].
+    pub submit_line: String,
     /// `--open-mode=append`. Otherwise every attempt truncates its files.
     pub appends: bool,
     /// Who gets the warning before the time limit.
@@ -109,6 +111,9 @@ impl Batch {
         }
         if self.submit_folder.0.len() >= limits::PATH_BYTES || self.submit_folder.0.contains(&0) {
             refuse!("a path is at most {} bytes, with no NUL byte", limits::PATH_BYTES - 1);
+        }
+        if self.submit_line.len() > limits::HISTORY_TEXT.as_usize() {
+            refuse!("submit_line is at most {}; cut it", limits::HISTORY_TEXT);
         }
         Ok(())
     }
