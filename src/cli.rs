@@ -8,7 +8,8 @@ use dandori_model::api::Action;
 
 use crate::commands::{
     access, actions, agent, apps, backtest, cluster, daemons, forecast, get, history, jobs, logs, node,
-    notices, policy, predict, replay, run, show, steps, storage, submit, up, usage, wait, what_if, workspace,
+    notices, policy, predict, replay, run, show, slurm, steps, storage, submit, up, usage, wait, what_if,
+    workspace,
 };
 use crate::host::ServerFlags;
 use crate::output;
@@ -178,6 +179,10 @@ pub enum Command {
     #[command(subcommand, after_help = examples!["dandori node token", "dandori node drain lab1"])]
     Node(node::Command),
 
+    /// Let scripts and tools that were written for Slurm use dandori
+    #[command(subcommand, after_help = examples!["dandori slurm install ~/.local/bin"])]
+    Slurm(slurm::Command),
+
     #[command(flatten)]
     Apps(apps::Command),
     #[command(flatten)]
@@ -309,6 +314,7 @@ impl Command {
             Self::Status(format) => done(cluster::status(format)),
             Self::Nodes(format) => done(node::list(format)),
             Self::Node(command) => done(command.execute()),
+            Self::Slurm(command) => done(command.execute()),
             Self::Up(flags) => done(up::up(flags)),
             Self::Down => done(up::down()),
             Self::Server(flags) => done(daemons::server(flags)),

@@ -1,7 +1,7 @@
 //! Turns the flags that `submit` and `run` share into a submission, and hands it in exactly once.
 
 pub mod app;
-mod environment;
+pub mod environment;
 mod inputs;
 mod lines;
 mod notify;
@@ -18,8 +18,8 @@ use clap::builder::{OsStringValueParser, TypedValueParser};
 use clap::{ArgGroup, Args, ValueHint};
 use dandori_client::Error;
 use dandori_model::{
-    ArraySpec, Dependency, Input, JobDetail, JobId, Launch, Moment, Output, Program, Request, Size, Span,
-    Submission, Tasks, Warning,
+    ArraySpec, Dependency, Input, JobDetail, JobId, Launch, Moment, OsText, Output, Program, Request, Size,
+    Span, Submission, Tasks, Warning,
 };
 pub use program::missing_program;
 use rustix::fs::Mode;
@@ -251,6 +251,14 @@ impl JobFlags {
     }
 }
 
+/// A job with this process's umask, that runs in `folder` on a node that sees it, and has nothing else stated.
+pub fn plain(program: Program, folder: PathBuf, environment: Vec<OsText>) -> Result<Submission> {
+    let whereabouts = dandori_agent::whereabouts::of(&folder);
+    let launch =
+        Launch { environment, whereabouts, umask: Some(umask()), ..Launch::of(program, folder.into()) };
+    Ok(Submission { key: Some(random_key()?), input_sizes: inputs::sizes(&launch), ..Submission::of(launch) })
+}
+
 /// What is allowed, but seldom meant.
 pub fn likely_mistakes(submission: &Submission) -> Vec<String> {
     let mut mistakes = Vec::new();
@@ -304,13 +312,18 @@ pub fn is_deferred(submission: &Submission) -> bool {
     submission.hold || submission.begin.is_some() || !submission.after.is_empty()
 }
 
-fn check_paths(launch: &Launch) -> Result<()> {
-    let folder = launch.folder.as_path();
+pub fn check_folder(folder: &Path) -> Result<()> {
     let found =
         folder.metadata().with_context(|| format!("cannot run in the folder {}", folder.display()))?;
     if !found.is_dir() {
         bail!("cannot run in {}: it is not a folder", folder.display());
     }
+    Ok(())
+}
+
+fn check_paths(launch: &Launch) -> Result<()> {
+    let folder = launch.folder.as_path();
+    check_folder(folder)?;
     // A path with a pattern differs from task to task.
     if let Input::File(file) = &launch.stdin
         && !file.0.contains(&b'%')
@@ -384,7 +397,7 @@ fn hand_in(connection: &Connection, submission: &Submission, was_heard: bool) ->
 }
 
 /// Reads a whole file, or pipe, unless it is longer than `limit`. Then it returns one byte more.
-fn read_up_to(source: impl std::io::Read, limit: Size) -> std::io::Result<Vec<u8>> {
+pub fn read_up_to(source: impl std::io::Read, limit: Size) -> std::io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     std::io::Read::read_to_end(&mut source.take(limit.0 + 1), &mut bytes).map(|_| bytes)
 }

@@ -41,7 +41,7 @@ pub use id::{JobId, NodeId, RunId, StepId, Target};
 pub use job::{Attempt, Cause, Job, JobDetail, State, Stream, Task, TaskCounts, Usage, Verdict};
 pub use node::{JoinToken, Node, NodeChange, NodeState, Resources};
 pub use pin::Pin;
-pub use placement::{Labels, Placement, check_labels, check_word};
+pub use placement::{Labels, NodeFilter, Placement, check_labels, check_word};
 pub use size::Size;
 pub use submission::{Input, Launch, Output, Program, Request, Submission, Tasks, Warning};
 pub use text::{Blob, OsText};

@@ -31,6 +31,53 @@ pub struct Placement {
     /// The nodes of a task must agree in these labels. [`Placement::SPEED`] asks for nodes of like speed.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub same: BTreeSet<String>,
+    /// Boxed, since few jobs have one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub filter: Option<Box<NodeFilter>>,
+}
+
+/// What Slurm's `--exclude` and `--constraint` ask of a node.
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
+#[serde(default)]
+pub struct NodeFilter {
+    /// None of these will do.
+    pub exclude: BTreeSet<String>,
+    /// If there are any, a node must have all the features of one of them. A feature is the key of a label, words
+    /// of its value, or `KEY=WORDS`: `gpu`, `a100` and `gpu=a100` all match the label `gpu=a100-sxm4-40gb`.
+    pub features: BTreeSet<BTreeSet<String>>,
+}
+
+impl NodeFilter {
+    pub fn accepts<'a>(&self, labels: impl Iterator<Item = (&'a String, &'a String)> + Clone) -> bool {
+        let has = |feature: &String| labels.clone().any(|(key, value)| gives(key, value, feature));
+        self.features.is_empty() || self.features.iter().any(|all| all.iter().all(has))
+    }
+
+    fn check(&self) -> Result<(), Invalid> {
+        let features = || self.features.iter().flatten();
+        if self.exclude.len() > limits::NODES as usize
+            || self.features.len().max(features().count()) > limits::LABELS
+        {
+            refuse!(
+                "a job excludes at most {} nodes, and names at most {} features",
+                limits::NODES,
+                limits::LABELS
+            );
+        }
+        if features().any(|it| it.len() > limits::NAME_BYTES || it.chars().any(char::is_control)) {
+            refuse!("a feature is at most {} bytes, with no control characters", limits::NAME_BYTES);
+        }
+        self.exclude.iter().try_for_each(|name| check_word(name))
+    }
+}
+
+fn gives(key: &str, value: &str, feature: &str) -> bool {
+    let words = |text: &str| format!("-{}-", text.to_ascii_lowercase().replace([',', ' '], "-"));
+    match feature.split_once(['=', ':']) {
+        Some((wanted, part)) => wanted == key && words(value).contains(&words(part)),
+        None if feature == key => !["no", "false", "0"].contains(&value),
+        None => words(value).contains(&words(feature)),
+    }
 }
 
 impl Placement {
@@ -52,6 +99,7 @@ impl Placement {
         }
         let names = self.queue.iter().chain(&self.project).chain(&self.reservation).chain(&self.nodes);
         names.chain(self.licenses.keys()).chain(&self.same).try_for_each(|name| check_word(name))?;
+        self.filter.as_deref().map_or(Ok(()), NodeFilter::check)?;
         check_labels(&self.labels)
     }
 }

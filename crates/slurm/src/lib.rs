@@ -1,3 +1,9 @@
 //! The language of Slurm's commands: their options, directives, values and tables. This crate does no I/O.
 
+mod fault;
 pub mod getopt;
+pub mod job;
+pub mod sbatch;
+pub mod values;
+
+pub use fault::Fault;

@@ -383,6 +383,10 @@ impl NodeRecord {
         self.labels.get(key).or_else(|| self.traits.labels.get(key))
     }
 
+    pub fn each_label(&self) -> impl Iterator<Item = (&String, &String)> + Clone {
+        self.labels.iter().chain(self.traits.labels.iter().filter(|(key, _)| !self.labels.contains_key(*key)))
+    }
+
     pub fn serves(&self, user: &str) -> bool {
         [&self.invited_users, &self.traits.users].into_iter().flatten().all(|users| users.contains(user))
     }

@@ -1,14 +1,22 @@
 //! Slurm's commands, which this binary is when it is called by their names.
 
+mod frame;
+mod install;
+pub mod job;
+mod sbatch;
+
 use std::process::ExitCode;
 
 use dandori_model::OsText;
+pub use frame::Frame;
+pub use install::Command;
 
 /// It takes the words after the command's name, and prints its own errors.
 type Main = fn(Vec<OsText>) -> ExitCode;
 
 #[rustfmt::skip]
 const COMMANDS: &[(&str, Main)] = &[
+    ("sbatch", sbatch::main),
 ];
 
 /// `None` if this is not one of their names.

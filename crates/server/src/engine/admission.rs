@@ -119,6 +119,7 @@ impl Engine {
             return Ok(());
         }
         self.check_node_names(&terms.placement.nodes)?;
+        terms.placement.filter.iter().try_for_each(|filter| self.check_node_names(&filter.exclude))?;
         let sieve = self.policy.sieve(terms);
         let allowed = || known().filter(|node| sieve.bar(node).is_none_or(|bar| bar.may_pass()));
         let (wanted, mut groups) = (request.node_count(), BTreeMap::<_, u32>::new());

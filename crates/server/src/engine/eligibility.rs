@@ -50,8 +50,10 @@ impl Terms {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Bar<'a> {
     NotNamed,
+    Excluded,
     OutsideReservation(&'a str),
     Label(&'a str, &'a str),
+    Features,
     /// The job's nodes must agree in a label that this one lacks.
     Unlabelled(&'a str),
     /// An exclusive task would take more of it than a queue or a project allows.
@@ -77,6 +79,8 @@ impl fmt::Display for Bar<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::NotNamed => write!(f, "is not among those of --node"),
+            Self::Excluded => write!(f, "is among those of --exclude"),
+            Self::Features => write!(f, "has no labels that match --constraint or the model of GPU"),
             Self::OutsideReservation(name) => write!(f, "is not in the reservation {name}"),
             Self::Label(key, value) => write!(f, "lacks the label {key}={value}"),
             Self::Unlabelled(key) => write!(f, "has no label {key}, which --same needs"),
@@ -110,6 +114,10 @@ impl<'a> Sieve<'a> {
             placement.labels.iter().chain(self.queue.into_iter().flat_map(|queue| &queue.labels));
         if !placement.nodes.is_empty() && !placement.nodes.contains(&record.name) {
             Some(Bar::NotNamed)
+        } else if placement.filter.as_ref().is_some_and(|it| it.exclude.contains(&record.name)) {
+            Some(Bar::Excluded)
+        } else if placement.filter.as_ref().is_some_and(|it| !it.accepts(record.each_label())) {
+            Some(Bar::Features)
         } else if let Some(reservation) = self.reservation.filter(|it| !it.nodes.contains(&record.name)) {
             Some(Bar::OutsideReservation(&reservation.name))
         } else if let Some((key, value)) = labels.find(|&(key, value)| record.label(key) != Some(value)) {
