@@ -125,6 +125,14 @@ pub enum Command {
     #[command(after_help = examples!["dandori retry 12", "dandori retry 12_3", "dandori retry --state failed"])]
     Retry(actions::Chosen),
 
+    /// Run jobs again from the start, and end them first if they are running
+    #[command(after_help = examples!["dandori requeue 12", "dandori requeue 12_3 --hold"])]
+    Requeue(actions::Requeue),
+
+    /// Send a signal to running jobs
+    #[command(after_help = examples!["dandori signal USR1 12", "dandori signal HUP --name sweep --to program"])]
+    Signal(actions::Signal),
+
     /// Change the limits, priority or name of jobs, running ones too
     #[command(override_usage = "dandori update [OPTIONS] [ID]... CHANGE...", after_help = examples![
         "dandori update 12 --time 6h",
@@ -302,6 +310,8 @@ impl Command {
             Self::Suspend(chosen) => actions::act(chosen, Action::Suspend),
             Self::Resume(chosen) => actions::act(chosen, Action::Resume),
             Self::Retry(chosen) => actions::act(chosen, Action::Retry),
+            Self::Requeue(flags) => actions::requeue(flags),
+            Self::Signal(flags) => actions::signal(flags),
             Self::Update(flags) => actions::update(flags),
             Self::Purge(flags) => actions::purge(flags),
             Self::History(HistoryCommand::Import(flags)) => done(history::import(flags)),

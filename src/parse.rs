@@ -3,26 +3,11 @@
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
 
-use dandori_model::{Moment, Request, Size, Span, Submission, Warning, limits};
+use dandori_model::{Moment, Request, Size, Span, Submission, Warning, limits, slurm};
 use jiff::civil::{DateTime, Time};
 use jiff::{Timestamp, ZonedDateTime};
 
 type Parsed<T> = Result<T, String>;
-
-/// By Linux's numbers, which are the nodes' whatever this machine is.
-const SIGNALS: [(&str, i32); 11] = [
-    ("HUP", 1),
-    ("INT", 2),
-    ("QUIT", 3),
-    ("ABRT", 6),
-    ("USR1", 10),
-    ("USR2", 12),
-    ("ALRM", 14),
-    ("TERM", 15),
-    ("CONT", 18),
-    ("URG", 23),
-    ("XCPU", 24),
-];
 
 pub fn count(text: &str) -> Parsed<u32> {
     text.trim().parse().ok().filter(|&count| count > 0).ok_or("give a whole number, 1 or more".into())
@@ -71,13 +56,7 @@ pub fn variable(text: OsString) -> Parsed<(OsString, OsString)> {
 /// `SIGNAL@SPAN`.
 pub fn warning(text: &str) -> Parsed<Warning> {
     let (name, before) = text.split_once('@').ok_or("write SIGNAL@SPAN, like USR1@5m")?;
-    let upper = name.trim().to_ascii_uppercase();
-    let bare = upper.strip_prefix("SIG").unwrap_or(&upper);
-    let named = SIGNALS.iter().find(|(known, _)| *known == bare).map(|&(_, number)| number);
-    let Some(signal) = named.or(bare.parse().ok().filter(|number| (1..=64).contains(number))) else {
-        let names = SIGNALS.map(|(name, _)| name).join(", ");
-        return Err(format!("{name:?} is not a signal; give a number from 1 to 64, or one of {names}"));
-    };
+    let signal = slurm::signal_number(name).map_err(|invalid| invalid.0)?;
     Ok(Warning { signal, before: before.parse::<Span>().map_err(|invalid| invalid.0)? })
 }
 

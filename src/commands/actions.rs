@@ -1,14 +1,16 @@
-//! The commands that change jobs: `cancel`, `hold`, `release`, `suspend`, `resume`, `retry`, `update`, `purge`.
+//! The commands that change jobs: `cancel`, `hold`, `release`, `suspend`, `resume`, `retry`, `requeue`, `signal`,
+//! `update`, `purge`.
 
 use std::collections::BTreeMap;
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
-use clap::{ArgGroup, Args};
+use clap::{ArgGroup, Args, ValueEnum};
 use dandori_client::{Client, Error};
 use dandori_model::api::{
     Action, ActionReport, ActionRequest, Limit, Progress, Refusal, Selection, Update, WaitRequest,
 };
+use dandori_model::slurm::{Audience, signal_number};
 use dandori_model::{Moment, Node, NodeState, Request, Size, Span, State, Submission, Target, limits};
 
 use crate::connection::Connection;
@@ -42,6 +44,37 @@ pub struct Cancel {
     /// Return at once, while their processes may still be ending
     #[arg(long)]
     no_wait: bool,
+}
+
+#[derive(Args)]
+pub struct Requeue {
+    #[command(flatten)]
+    chosen: Chosen,
+    /// They then wait for `release`
+    #[arg(long)]
+    hold: bool,
+}
+
+#[derive(Args)]
+pub struct Signal {
+    /// A name, like USR1, or a number
+    #[arg(value_name = "SIGNAL", value_parser = signal_number)]
+    signal: i32,
+    #[command(flatten)]
+    chosen: Chosen,
+    /// Who gets it [default: all, or in a Slurm job its tasks]
+    #[arg(long, value_name = "WHOM")]
+    to: Option<Whom>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Whom {
+    /// Every process, on every node
+    All,
+    /// The job's command or script, and none of its children
+    Program,
+    /// What `srun` has started
+    Tasks,
 }
 
 #[derive(Args)]
@@ -105,7 +138,8 @@ const WAYS: &str = "ids, --name or --state";
 
 pub fn act(chosen: Chosen, action: Action) -> Result<ExitCode> {
     chosen.require(WAYS)?;
-    let needs_node = matches!(action, Action::Suspend | Action::Resume);
+    let needs_node =
+        matches!(action, Action::Suspend | Action::Resume | Action::Requeue { .. } | Action::Signal { .. });
     apply(&chosen, action, |connection, report| {
         if needs_node {
             warn_of_silent_nodes(connection, &report.changed);
@@ -186,6 +220,19 @@ fn await_end(connection: &Connection, cancelled: &[Target]) -> Result<BTreeMap<T
 fn wait(client: &Client, targets: &[Target], timeout: Span) -> Result<Progress, Error> {
     client
         .wait(&WaitRequest { select: Selection { targets: targets.into(), ..Selection::default() }, timeout })
+}
+
+pub fn requeue(Requeue { chosen, hold }: Requeue) -> Result<ExitCode> {
+    act(chosen, Action::Requeue { hold })
+}
+
+pub fn signal(Signal { signal, chosen, to }: Signal) -> Result<ExitCode> {
+    let audience = to.map(|whom| match whom {
+        Whom::All => Audience::All,
+        Whom::Program => Audience::Shell,
+        Whom::Tasks => Audience::Tasks,
+    });
+    act(chosen, Action::Signal { signal, audience })
 }
 
 pub fn update(flags: Change) -> Result<ExitCode> {

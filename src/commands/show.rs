@@ -4,7 +4,7 @@ use anyhow::Result;
 use clap::Args;
 use dandori_model::api::TaskQuery;
 use dandori_model::files::Staging;
-use dandori_model::{Attempt, Job, JobDetail, Output, State, Target, Verdict, counted};
+use dandori_model::{Attempt, Job, JobDetail, Output, State, Target, Until, Verdict, counted};
 use serde_json::json;
 
 use crate::connection::Connection;
@@ -97,10 +97,16 @@ fn fields(detail: &JobDetail) -> Table {
         Output::Discard => Some("discarded".into()),
         Output::File(path) => Some(words::quoted(path)),
     };
-    let after = detail
-        .after
-        .iter()
-        .map(|after| format!("{}{}", after.job, if after.any { " (any end)" } else { "" }));
+    let after = detail.after.iter().map(|after| {
+        let until = match after.until {
+            None if after.any => " (any end)",
+            None => "",
+            Some(Until::Started) => " (start)",
+            Some(Until::Failed) => " (failure)",
+            Some(Until::Alone) => " (same name)",
+        };
+        format!("{}{until}{}", after.target(), if after.or { " (or another)" } else { "" })
+    });
 
     let mut table = Table::default();
     table.field(if job.task.is_some() { "Task" } else { "Job" }, words::target_of(job));

@@ -40,7 +40,18 @@ fn anothers_job_cannot_be_changed() {
     let (held, ended) = (ann.submit("--hold --name sweep -- true"), ann.submit("--name sweep -- true"));
     ann.dandori(&format!("cancel {ended}")).ok();
     let before = ann.json("jobs --all");
-    for verb in ["cancel", "hold", "release", "suspend", "resume", "retry", "purge", "update --time 1h"] {
+    for verb in [
+        "cancel",
+        "hold",
+        "release",
+        "suspend",
+        "resume",
+        "retry",
+        "requeue",
+        "signal USR1",
+        "purge",
+        "update --time 1h",
+    ] {
         bob.dandori(&format!("{verb} {held} {ended}")).fails(1, "belongs to ann");
         bob.dandori(&format!("{verb} --name sweep"));
     }

@@ -120,7 +120,7 @@ pub struct Provision {
 
 /// Whether the run gets a folder of its own in the scratch space.
 pub fn needs_own_folder(launch: &Launch, assignment: &Assignment) -> bool {
-    launch.staging.is_some() || assignment.gang.is_some()
+    launch.staging.is_some() || launch.slurm.is_some() || assignment.gang.is_some()
 }
 
 /// How much of a run's forwarded input is in the spool.

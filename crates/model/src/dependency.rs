@@ -44,6 +44,11 @@ impl Dependency {
         Target { job: self.job, task: self.task }
     }
 
+    /// Only such a wait can be planned for.
+    pub fn is_on_end_of_job(self) -> bool {
+        self.task.is_none() && !self.or && self.until != Some(Until::Started)
+    }
+
     /// Whether it is met when the other ends so.
     pub fn accepts(self, end: State) -> bool {
         match self.until {

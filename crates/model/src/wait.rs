@@ -20,6 +20,9 @@ pub enum Wait {
     Dependency {
         job: JobId,
         count: u64,
+        /// Of `job`, the start is enough.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        to_start: bool,
     },
     ArrayCap {
         max_running: u32,
@@ -102,8 +105,9 @@ impl fmt::Display for Wait {
             Self::Begin { at } => {
                 write!(f, "It was asked not to begin before {:.0}.", jiff::Timestamp::from(at))
             }
-            Self::Dependency { job, count: ..=1 } => write!(f, "It waits for job {job} to end."),
-            Self::Dependency { job, count } => {
+            Self::Dependency { job, to_start: true, .. } => write!(f, "It waits for job {job} to start."),
+            Self::Dependency { job, count: ..=1, .. } => write!(f, "It waits for job {job} to end."),
+            Self::Dependency { job, count, .. } => {
                 write!(f, "It waits for job {job} and {} to end.", counted(count - 1, "other"))
             }
             Self::ArrayCap { max_running } => {

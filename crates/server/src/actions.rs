@@ -12,7 +12,7 @@ use crate::api::Caller;
 use crate::driver::Core;
 use crate::engine::{Control, Declined, Ends};
 use crate::failure::Result;
-use crate::{audit, views};
+use crate::{audit, slurm, views};
 
 /// So many fit into the detail of an audit entry.
 const IDS_IN_AN_ENTRY: usize = 20;
@@ -25,6 +25,11 @@ pub fn act(core: &mut Core, caller: &Caller, select: &Selection, action: &Action
     let mut report = ActionReport::default();
     let mut others: BTreeMap<String, Vec<String>> = BTreeMap::new();
     for target in targets(core, caller, select, action)? {
+        let target = if matches!(action, Action::Requeue { .. }) {
+            slurm::own_task(core, caller, target)?
+        } else {
+            target
+        };
         let mut refuse = |error| report.refused.push(Refusal { target, error });
         let (job, task) = match views::find(&core.store, target)
             .and_then(|found| caller.may_watch(&found.0).map(|()| found))
@@ -48,7 +53,7 @@ pub fn act(core: &mut Core, caller: &Caller, select: &Selection, action: &Action
             continue;
         }
         let owner = (job.user != caller.user).then(|| job.user.clone());
-        let verdict = act_on(core, target, job, task, action)?;
+        let verdict = act_on(core, job, task, action)?;
         if let (Some(owner), Ok(())) = (owner, &verdict) {
             others.entry(owner).or_default().push(target.to_string());
         }
@@ -112,14 +117,8 @@ fn targets(core: &Core, caller: &Caller, select: &Selection, action: &Action) ->
     Ok(core.store.job_ids(&filter, Scan::ALL)?.into_iter().map(Target::from).collect())
 }
 
-fn act_on(
-    core: &mut Core,
-    target: Target,
-    job: JobRecord,
-    task: Option<TaskRecord>,
-    action: &Action,
-) -> Result<Verdict> {
-    let state = task.map_or(job.state, |task| job.state_of(&task));
+fn act_on(core: &mut Core, job: JobRecord, task: Option<TaskRecord>, action: &Action) -> Result<Verdict> {
+    let (target, state) = (views::target_of(&job, task), task.map_or(job.state, |task| job.state_of(&task)));
     let control = match action {
         Action::Update(_) | Action::Purge { .. } if task.is_some() => {
             return Ok(Err(Declined::Impossible(format!(
@@ -138,12 +137,13 @@ fn act_on(
             });
         }
         Action::Retry => return retry(core, job, task),
-        Action::Requeue { .. } | Action::Signal { .. } => {
-            return Ok(Err(Declined::Impossible("cannot take this action".into())));
-        }
+        Action::Requeue { hold } => return requeue(core, job, task, *hold),
         Action::Cancel if state == State::Cancelled => return Ok(Err(Declined::Already)),
         _ if state.is_finished() => {
             return Ok(Err(Declined::Inapplicable(format!("has already ended: it {}", past(state)))));
+        }
+        Action::Signal { signal, audience } => {
+            return Ok(core.engine.signal(core.now, target, *signal, *audience));
         }
         Action::Cancel => Control::Cancel,
         Action::Hold => Control::Hold,
@@ -174,6 +174,44 @@ fn retry(core: &mut Core, job: JobRecord, task: Option<TaskRecord>) -> Result<Ve
             (core.store.touched_tasks(job.id, Some(state), 0, u32::MAX)?, job.abandoned == Some(state))
         }
     };
+    run_again(core, job, tasks, untouched)
+}
+
+/// Of an array, it takes all tasks that run or have ended.
+fn requeue(core: &mut Core, job: JobRecord, task: Option<TaskRecord>, hold: bool) -> Result<Verdict> {
+    let (target, launch) = (views::target_of(&job, task), core.store.spec(job.id)?.launch);
+    if job.no_requeue {
+        return Ok(Err(Declined::Impossible("was submitted with --no-requeue; submit it anew".into())));
+    }
+    if launch.terminal || launch.stdin == Input::Forwarded || launch.slurm.is_some_and(|it| it.interactive) {
+        return Ok(Err(Declined::Impossible(
+            "is attached to the command that started it; run that anew".into(),
+        )));
+    }
+    let mut ended = Vec::from_iter(task.filter(|task| matches!(task.phase, Phase::Ended(_))));
+    for state in [State::Succeeded, State::Failed, State::Cancelled] {
+        if task.is_none() && job.tasks.get(state) > 0 {
+            ended.extend(core.store.touched_tasks(job.id, Some(state), 0, u32::MAX)?);
+        }
+    }
+    let untouched = task.is_none() && job.abandoned.is_some();
+    if ended.is_empty() && !untouched {
+        return Ok(core.engine.requeue(core.now, target, hold));
+    }
+    if let declined @ Err(_) = run_again(core, job, ended, untouched)? {
+        return Ok(declined);
+    }
+    // Neither may find anything left to do.
+    let _ = core.engine.requeue(core.now, target, hold);
+    if hold {
+        core.flush()?;
+        let _ = core.engine.control(core.now, target, Control::Hold);
+    }
+    Ok(Ok(()))
+}
+
+/// Queues these ended tasks, and with `untouched` all that have no record.
+fn run_again(core: &mut Core, job: JobRecord, tasks: Vec<TaskRecord>, untouched: bool) -> Result<Verdict> {
     let Some(user) = core.store.user(&job.user)?.filter(|user| user.removed.is_none()) else {
         return Ok(Err(Declined::Impossible(format!("belongs to {}, who was removed", job.user))));
     };
@@ -200,8 +238,13 @@ fn retry(core: &mut Core, job: JobRecord, task: Option<TaskRecord>) -> Result<Ve
 pub fn ends(core: &Core, after: &[Dependency]) -> Result<Ends> {
     let store: &Reader = &core.store;
     let mut ends = Ends::new();
-    for dependency in after.iter().filter(|dependency| !core.engine.is_unfinished(dependency.job)) {
-        ends.extend(store.job(dependency.job)?.map(|job| (job.id, job.state)));
+    for target in after.iter().map(|it| it.target()).filter(|&it| !core.engine.is_unended(it)) {
+        let Some(job) = store.job(target.job)? else { continue };
+        let state = match target.task {
+            Some(index) => store.task(&job, index)?.filter(|_| job.is_array).map(|task| task.phase.state()),
+            None => Some(job.state),
+        };
+        ends.extend(state.filter(|state| state.is_finished()).map(|state| (target, state)));
     }
     Ok(ends)
 }

@@ -1,6 +1,6 @@
 //! Stored records as users see them.
 
-use dandori_model::{Attempt, Cause, Job, JobDetail, State, Target, Task, TaskCounts, Verdict};
+use dandori_model::{Attempt, Cause, Job, JobDetail, JobId, State, Target, Task, TaskCounts, Verdict};
 use dandori_store::{JobRecord, Phase, Reader, TaskRecord};
 
 use crate::failure::{Failure, Result};
@@ -15,6 +15,15 @@ pub fn find(reader: &Reader, target: Target) -> Result<(JobRecord, Option<TaskRe
     let task =
         reader.task(&job, index)?.filter(|_| job.is_array).ok_or_else(|| Failure::not_found(target))?;
     Ok((job, Some(task)))
+}
+
+/// For where the raw id of a task will not do.
+pub fn whole_job(reader: &Reader, id: JobId) -> Result<JobRecord> {
+    reader.job(id)?.ok_or_else(|| Failure::not_found(id.into()))
+}
+
+pub fn target_of(job: &JobRecord, task: Option<TaskRecord>) -> Target {
+    Target { job: job.id, task: task.map(|task| task.index) }
 }
 
 /// Without what only the engine knows.
@@ -115,7 +124,8 @@ pub fn task(reader: &Reader, job: &JobRecord, task: &TaskRecord) -> Result<Task>
 
 pub fn detail(reader: &Reader, record: JobRecord, of_task: Option<TaskRecord>) -> Result<JobDetail> {
     let id = record.id;
-    let spec = reader.spec(id)?;
+    let mut spec = reader.spec(id)?;
+    crate::slurm::name_outputs(&record, of_task, &mut spec);
     let index = of_task.map(|task| task.index);
     let history =
         index.or((!record.is_array).then_some(0)).map(|index| reader.attempts(id, index)).transpose()?;

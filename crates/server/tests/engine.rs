@@ -246,7 +246,7 @@ impl World {
         let mut ends = Ends::new();
         if jobs > 0 && self.rng.u32(..4) == 0 {
             let other = self.store.job(JobId(self.rng.u64(1..=jobs))).unwrap().unwrap();
-            ends.extend(other.state.is_finished().then_some((other.id, other.state)));
+            ends.extend(other.state.is_finished().then_some((other.id.into(), other.state)));
             submission["after"] = serde_json::json!([{"job": other.id, "any": self.rng.bool()}]);
         }
         let submission: Submission = serde_json::from_value(submission).unwrap();

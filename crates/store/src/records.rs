@@ -221,6 +221,10 @@ pub enum Eviction {
     Preemption,
     Reservation,
     Owner,
+    /// Its user wants it run again, after a `release` if `hold`.
+    Requeue {
+        hold: bool,
+    },
 }
 
 /// What is enforced.
@@ -237,6 +241,14 @@ impl From<Request> for Limits {
 }
 
 impl Run {
+    pub fn is_cancelled(&self) -> bool {
+        self.course == Course::Stop && self.eviction.is_none()
+    }
+
+    pub fn is_requeued(&self) -> bool {
+        matches!(self.eviction, Some(Eviction::Requeue { .. }))
+    }
+
     /// How long it has run, less any time suspended.
     pub fn age(&self, now: Moment) -> Span {
         self.started.map_or(Span::ZERO, |started| self.suspended_since.unwrap_or(now) - started - self.paused)

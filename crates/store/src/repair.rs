@@ -130,11 +130,18 @@ fn salvage(old: &Reader, copy: &Reader, noted: Option<Mark>, new: &Cluster) -> R
         let record = copy.sql.json(&NodeRecord { life: None, ..node })?;
         copy.sql.execute("INSERT INTO nodes VALUES ($1, $2)", values![node.id, &*record])?;
     }
-    for id in (1..next_job).map(JobId) {
+    let mut ids = 1..next_job;
+    while let Some(id) = ids.next().map(JobId) {
+        let saved = report.saved_jobs;
         if found.is_some_and(|found| id >= found.counters.next_job) {
             report.lost_jobs.push(id);
         } else {
             salvage_job(old, copy, id, &mut report)?;
+        }
+        // The rest of an array's block of ids holds no job.
+        let spec = (report.saved_jobs > saved).then(|| old.spec(id).ok()).flatten();
+        if let Some(rest) = spec.and_then(|spec| spec.launch.slurm.and(spec.indices.len().checked_sub(2))) {
+            ids.nth(rest as usize);
         }
     }
     for &id in &report.lost_jobs {

@@ -14,7 +14,7 @@ const LONGEST_KILL_PAUSE: Duration = Duration::from_secs(1);
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Act {
-    /// Send this signal to the main process.
+    /// Send the warning of the time limit.
     Warn(i32),
     Suspend,
     Resume,

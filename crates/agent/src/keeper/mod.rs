@@ -4,6 +4,7 @@
 //! which the agent's first connection already waits. A root agent may tell it to be a [`Guest`], and it
 //! then gives up root before it reads a word.
 
+mod audience;
 mod capture;
 mod conduct;
 mod feed;
@@ -262,6 +263,7 @@ impl Keeper {
             }
             (Command::Steer { run, steering }, Some(it)) if it.id() == run => it.steer(tools, steering),
             (Command::Step { run, step }, Some(it)) if it.id() == run => it.order_step(step),
+            (Command::Signal { run, signal }, Some(it)) if it.id() == run => it.signal(signal),
             (Command::Input { run, fetched }, Some(it)) if it.id() == run => it.offer_input(fetched),
             (
                 Command::Steer { .. } | Command::Step { .. } | Command::Signal { .. } | Command::Input { .. },

@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use dandori_model::slurm::{self, Allocation};
 use dandori_model::wire::{Assignment, Ending, JobLaunch, Lack};
 use dandori_model::{JobId, Launch, OsText, Program};
 use rustix::fs::{Access, FileType};
@@ -24,7 +25,7 @@ use crate::{procfs, step, whereabouts};
 /// The tasks of a sweep share one look at their folder for this long.
 const FOLDER_TRUSTED: Duration = Duration::from_secs(1);
 const SHELL: &CStr = c"/bin/sh";
-const DEFAULT_PATH: &[u8] = b"/usr/local/bin:/usr/bin:/bin";
+pub const DEFAULT_PATH: &[u8] = b"/usr/local/bin:/usr/bin:/bin";
 /// Whatever the submitter's environment says of these is dropped.
 const OWN_VARIABLES: [&str; 12] = [
     "DANDORI_ATTEMPT",
@@ -67,6 +68,7 @@ pub struct Job {
     pub binary: PathBuf,
     /// The keeper's own folder in the scratch space, if the job needs one. It is made when it is used.
     pub scratch: PathBuf,
+    node: String,
     is_folder_shared: bool,
     folder_checked: Cell<Option<Instant>>,
     script: PathBuf,
@@ -91,7 +93,8 @@ impl Job {
         let is_inherited = |it: &&OsText| OWN_VARIABLES.iter().all(|own| value_of(&it.0, own).is_none());
         let is_unstated =
             |it: &&OsText| !states(launch, it.0.split(|&byte| byte == b'=').next().unwrap_or_default());
-        let inherited = launch.environment.iter().filter(is_inherited);
+        let is_of_another_job = |it: &OsText| launch.slurm.is_some() && slurm::is_job_variable(&it.0);
+        let inherited = launch.environment.iter().filter(|it| is_inherited(it) && !is_of_another_job(it));
         let inherited = inherited.chain(provision.variables.iter().filter(is_unstated));
         let own = [
             variable("DANDORI_BINARY", binary.as_os_str().as_bytes()),
@@ -106,6 +109,7 @@ impl Job {
             environment: inherited.map(|variable| c_text(&*variable.0)).chain(own).chain(pin).collect(),
             binary,
             scratch,
+            node: site.node.clone(),
             is_folder_shared: provision.is_folder_shared,
             folder_checked: Cell::new(None),
             script,
@@ -121,6 +125,29 @@ impl Job {
 
     pub fn launch(&self) -> &Launch {
         &self.given.launch
+    }
+
+    /// Set for a job of Slurm's commands.
+    pub fn allocation<'a>(&'a self, assignment: &'a Assignment) -> Option<Allocation<'a>> {
+        let (batch, facts) = self.launch().slurm.as_deref().zip(self.given.slurm.as_deref())?;
+        let (nodes, place) = match &assignment.gang {
+            Some(gang) => {
+                (gang.members.iter().map(|it| (it.node.as_str(), it.cpus)).collect(), gang.place as usize)
+            }
+            None => (vec![(self.node.as_str(), assignment.cpus)], 0),
+        };
+        Some(Allocation {
+            batch,
+            facts,
+            job: assignment.job,
+            task: assignment.task,
+            attempt: assignment.attempt,
+            user: &self.given.account,
+            nodes,
+            place,
+            memory: assignment.steering.memory,
+            gpus: assignment.gpus.as_deref().unwrap_or_default(),
+        })
     }
 
     pub fn states(&self, variable: &str) -> bool {

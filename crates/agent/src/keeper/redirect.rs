@@ -1,41 +1,84 @@
 //! Opens the files that a job names for its standard streams, from the current folder.
 
 use std::fs::{self, File, OpenOptions};
-use std::io;
+use std::io::{self, Write};
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::OpenOptionsExt;
 
-use dandori_model::wire::Assignment;
+use dandori_model::slurm::Allocation;
+use dandori_model::wire::{Assignment, Ending};
 use dandori_model::{OsText, Stream};
 use rustix::fs::OFlags;
 
 use super::program::NotStarted;
 
-pub fn open_input(pattern: &OsText, assignment: &Assignment) -> Result<OwnedFd, NotStarted> {
-    let path = Expanded::new(pattern, assignment).path;
-    let opened = open(&path, OpenOptions::new().read(true), OFlags::empty()).and_then(|file| {
-        if file.metadata()?.is_dir() {
-            Err(io::Error::from_raw_os_error(libc::EISDIR))
-        } else {
-            Ok(file.into())
-        }
-    });
-    opened.map_err(|error| NotStarted::because(format!("cannot read {path:?} for stdin: {error}")))
+pub struct Redirect {
+    path: OsText,
+    truncates: bool,
 }
 
-/// Always for appending, so that streams and tasks that share a file do not overwrite each other.
-pub fn open_output(pattern: &OsText, stream: Stream, assignment: &Assignment) -> Result<OwnedFd, NotStarted> {
-    let Expanded { path, is_shared } = Expanded::new(pattern, assignment);
-    let mut options = OpenOptions::new();
-    options.write(true).create(true).truncate(assignment.attempt == 1 && !is_shared);
-    let opened = match (open(&path, &mut options, OFlags::APPEND), path.as_path().parent()) {
-        (Err(error), Some(parent)) if error.kind() == io::ErrorKind::NotFound => {
-            fs::create_dir_all(parent).and_then(|()| open(&path, &mut options, OFlags::APPEND))
-        }
-        (opened, _) => opened,
-    };
-    let failure = |error| NotStarted::because(format!("cannot write {stream} to {path:?}: {error}"));
-    opened.map(OwnedFd::from).map_err(failure)
+impl Redirect {
+    /// A retry appends, as do the tasks of an array that share a file.
+    pub fn new(pattern: &OsText, assignment: &Assignment) -> Self {
+        let Expanded { path, is_shared } = Expanded::new(pattern, assignment);
+        Self { path, truncates: assignment.attempt == 1 && !is_shared }
+    }
+
+    pub fn as_slurm(pattern: &OsText, allocation: &Allocation) -> Self {
+        Self { path: allocation.naming().expand(pattern), truncates: !allocation.batch.appends }
+    }
+
+    pub fn open_input(&self) -> Result<OwnedFd, NotStarted> {
+        let path = &self.path;
+        let opened = open(path, OpenOptions::new().read(true), OFlags::empty()).and_then(|file| {
+            if file.metadata()?.is_dir() {
+                Err(io::Error::from_raw_os_error(libc::EISDIR))
+            } else {
+                Ok(file.into())
+            }
+        });
+        opened.map_err(|error| NotStarted::because(format!("cannot read {path:?} for stdin: {error}")))
+    }
+
+    /// Always for appending, so that streams and tasks that share a file do not overwrite each other.
+    pub fn open_output(&self, stream: Stream) -> Result<OwnedFd, NotStarted> {
+        let (path, mut options) = (&self.path, OpenOptions::new());
+        options.write(true).create(true).truncate(self.truncates);
+        let opened = match (open(path, &mut options, OFlags::APPEND), path.as_path().parent()) {
+            (Err(error), Some(parent)) if error.kind() == io::ErrorKind::NotFound => {
+                fs::create_dir_all(parent).and_then(|()| open(path, &mut options, OFlags::APPEND))
+            }
+            (opened, _) => opened,
+        };
+        let failure = |error| NotStarted::because(format!("cannot write {stream} to {path:?}: {error}"));
+        opened.map(OwnedFd::from).map_err(failure)
+    }
+}
+
+/// Slurm's users look at the end of a job's error file for why it was ended.
+pub struct Epitaph {
+    file: File,
+    subject: String,
+}
+
+impl Epitaph {
+    /// Only for a plain file, since a pipe could keep the keeper waiting.
+    pub fn new(allocation: &Allocation, stderr: &OwnedFd) -> Option<Self> {
+        let (file, naming) = (File::from(stderr.try_clone().ok()?), allocation.naming());
+        let subject = format!("JOB {} ON {}", naming.job, naming.node);
+        file.metadata().ok()?.is_file().then_some(Self { file, subject })
+    }
+
+    pub fn write(mut self, ending: &Ending) {
+        let why = match ending {
+            Ending::Stopped(_) => "",
+            Ending::TimedOut(_) => " DUE TO TIME LIMIT",
+            Ending::OutOfMemory(_) | Ending::Crowded(_) => " DUE TO MEMORY LIMIT",
+            _ => return,
+        };
+        let line = format!("dandori: error: *** {} CANCELLED{why} ***\n", self.subject);
+        self.file.write_all(line.as_bytes()).ok();
+    }
 }
 
 /// Does not wait for the other end of a named pipe, since a keeper that waits can enforce nothing.
@@ -79,8 +122,6 @@ impl Expanded {
 
 #[cfg(test)]
 mod tests {
-    use std::io::Write;
-
     use dandori_model::{JobId, RunId};
 
     use super::*;
@@ -114,7 +155,8 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let pattern = OsText::from(folder.path().join("%j/out"));
         let write = |task, attempt, text: &str| {
-            let opened = open_output(&pattern, Stream::Stdout, &assignment(task, attempt)).unwrap();
+            let opened =
+                Redirect::new(&pattern, &assignment(task, attempt)).open_output(Stream::Stdout).unwrap();
             File::from(opened).write_all(text.as_bytes()).unwrap();
             fs::read_to_string(folder.path().join("12/out")).unwrap()
         };

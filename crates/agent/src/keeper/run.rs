@@ -5,7 +5,8 @@ use std::rc::Rc;
 use std::time::Instant;
 
 use dandori_model::files::Staging;
-use dandori_model::wire::{Assignment, Begun, Course, Ending, Exit, Lack, Steering};
+use dandori_model::slurm::Audience;
+use dandori_model::wire::{Assignment, Begun, Course, Ending, Exit, Lack, Signal, Steering};
 use dandori_model::{RunId, StepId};
 use rustix::event::PollFd;
 
@@ -26,6 +27,8 @@ pub struct Run {
     is_ready: bool,
     steps: BTreeSet<StepId>,
     unstarted_steps: Vec<StepId>,
+    /// The ids of those that were sent.
+    signals: BTreeSet<u64>,
     /// The input that came before the task.
     fetched: Fetched,
 }
@@ -63,6 +66,7 @@ impl Run {
             is_ready: false,
             steps: BTreeSet::new(),
             unstarted_steps: Vec::new(),
+            signals: BTreeSet::new(),
             fetched: Fetched::default(),
         }
     }
@@ -96,6 +100,14 @@ impl Run {
 
     pub fn order_step(&mut self, step: StepId) {
         self.unstarted_steps.extend(self.steps.insert(step).then_some(step));
+    }
+
+    /// Before its task and after it, a run has no process that a signal is meant for.
+    pub fn signal(&mut self, Signal { id, number, audience }: Signal) {
+        let usual = if self.setting.job.launch().slurm.is_some() { Audience::Tasks } else { Audience::All };
+        if let (true, Phase::Going(task)) = (self.signals.insert(id), &self.phase) {
+            task.signal(audience.unwrap_or(usual), number);
+        }
     }
 
     pub fn offer_input(&mut self, fetched: Fetched) {

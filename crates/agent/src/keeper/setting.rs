@@ -8,13 +8,17 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
+use dandori_model::slurm;
 use dandori_model::wire::{Assignment, Ending, Gang, Lack};
 use rustix::fs::{FlockOperation, Mode};
 
-use super::program::{Job, c_text, value_of, variable};
+use super::program::{DEFAULT_PATH, Job, c_text, value_of, variable};
 use super::system::Spawner;
 use crate::spool::make_private_folder;
 use crate::{scratch, step};
+
+/// In a run's own folder.
+const SLURM_COMMANDS: &str = "dandori-slurm";
 
 pub struct Setting {
     pub job: Rc<Job>,
@@ -37,8 +41,13 @@ impl Setting {
         ];
         variables.extend(assignment.task.map(|task| variable("DANDORI_TASK", task.to_string())));
         variables.extend(assignment.line.as_ref().map(|line| variable("DANDORI_LINE", &line.0)));
+        let mut threads = assignment.cpus;
+        if let Some(allocation) = job.allocation(assignment) {
+            variables.extend(allocation.variables().iter().map(|(name, value)| variable(name, &value.0)));
+            threads = allocation.threads();
+        }
         let mut setting = Self { job, folder, variables, private: None };
-        setting.set_default("OMP_NUM_THREADS", cpus);
+        setting.set_default("OMP_NUM_THREADS", threads.to_string());
         if let Some(gpus) = &assignment.gpus {
             setting.set("CUDA_VISIBLE_DEVICES", Vec::from_iter(gpus.iter().map(u32::to_string)).join(","));
             // CUDA would otherwise number the devices by their speed, and not as the node does.
@@ -85,6 +94,7 @@ impl Setting {
         })();
         let lock = made.map_err(|error| unfit(&private, &error))?;
         rustix::fs::flock(&lock, FlockOperation::NonBlockingLockShared).ok();
+        let commands = private.join(SLURM_COMMANDS);
         self.private = Some((private, lock));
         self.set_default("TMPDIR", temporary);
         if self.job.launch().staging.is_some() {
@@ -93,6 +103,23 @@ impl Setting {
             self.set("PWD", &work);
             self.folder = work;
         }
+        if self.job.launch().slurm.is_some() {
+            self.offer_slurm(&commands).map_err(|error| unfit(&commands, &error))?;
+        }
+        Ok(())
+    }
+
+    /// Puts Slurm's commands first in `PATH`, so that a script finds ours whatever is installed on the node.
+    fn offer_slurm(&mut self, folder: &Path) -> io::Result<()> {
+        make_private_folder(folder)?;
+        for name in slurm::COMMANDS {
+            std::os::unix::fs::symlink(&self.job.binary, folder.join(name))?;
+        }
+        // A job that submits its successor hands on its own such folder.
+        let stated = self.get("PATH").unwrap_or(DEFAULT_PATH).split(|&byte| byte == b':');
+        let kept = stated.filter(|it| !Path::new(OsStr::from_bytes(it)).ends_with(SLURM_COMMANDS));
+        let path = Vec::from_iter([folder.as_os_str().as_bytes()].into_iter().chain(kept)).join(&b':');
+        self.set("PATH", OsStr::from_bytes(&path));
         Ok(())
     }
 

@@ -4,11 +4,11 @@ use std::io;
 use std::os::fd::OwnedFd;
 use std::time::{Duration, Instant};
 
+use dandori_model::slurm::Audience;
 use dandori_model::wire::{Assignment, Ended, Ending, Exit, Gauge, Steering};
-use dandori_model::{Input, Moment, Output, RunId, Size, Span, StepId, Stream, Usage};
+use dandori_model::{Input, Moment, OsText, Output, RunId, Size, Span, StepId, Stream, Usage};
 use rustix::event::{PollFd, PollFlags};
 
-use super::Tools;
 use super::capture::Capture;
 use super::conduct::{Act, Conduct, Fate};
 use super::feed::Feed;
@@ -16,12 +16,13 @@ use super::gauge::Gauger;
 use super::meter::{self, MemoryMeter};
 use super::pace::Pace;
 use super::program::NotStarted;
-use super::redirect;
+use super::redirect::{Epitaph, Redirect};
 use super::sampler::Sampler;
 use super::setting::Setting;
 use super::system::{self, Reaped, signal_all, suspend_all};
+use super::{Tools, audience};
 use crate::journal::Record;
-use crate::procfs::{Process, Recipient};
+use crate::procfs::Process;
 use crate::protocol::{Fetched, Notice, Outcome};
 use crate::{step, wall_clock};
 
@@ -36,6 +37,8 @@ pub struct Task {
     started: Moment,
     young_until: Option<Instant>,
     conduct: Conduct,
+    /// Who gets the warning of the time limit.
+    warned: Audience,
     streams: Streams,
     spool_retry: Option<Instant>,
     has_news: bool,
@@ -54,6 +57,7 @@ struct Streams {
     captures: [Option<Capture>; 2],
     /// Holding the task's ends of the output pipes spares a wake-up when it closes them.
     _writers: [Option<OwnedFd>; 2],
+    epitaph: Option<Epitaph>,
 }
 
 impl Task {
@@ -88,6 +92,7 @@ impl Task {
             started: at,
             young_until: Some(now + YOUTH),
             conduct: Conduct::new(now, job.launch().warning, job.given.kill_grace),
+            warned: job.launch().slurm.as_ref().map_or(Audience::Shell, |batch| batch.warned),
             streams,
             spool_retry: None,
             has_news: false,
@@ -129,6 +134,10 @@ impl Task {
         let time = steering.time.filter(|_| self.pid.is_some());
         let act = self.conduct.steer(now, Steering { time, ..steering });
         self.carry_out(tools, act);
+    }
+
+    pub fn signal(&self, audience: Audience, number: i32) {
+        audience::signal(audience, self.pid.filter(|_| self.conduct.main_lives()), number);
     }
 
     pub fn offer_input(&mut self, fetched: Fetched) {
@@ -279,9 +288,7 @@ impl Task {
     fn carry_out(&self, tools: &mut Tools, act: Option<Act>) {
         match act {
             None => {}
-            Some(Act::Warn(signal)) => {
-                self.pid.into_iter().for_each(|pid| Recipient::Process(pid).signal(signal))
-            }
+            Some(Act::Warn(signal)) => self.signal(self.warned, signal),
             Some(Act::Suspend) => suspend_all(),
             Some(Act::Resume) => signal_all(&[libc::SIGCONT]),
             Some(Act::Terminate) => signal_all(&[libc::SIGTERM, libc::SIGCONT]),
@@ -324,6 +331,7 @@ impl Task {
             }
             ending => ending,
         };
+        self.streams.epitaph.into_iter().for_each(|epitaph| epitaph.write(&ending));
         // The clock may have been set back meanwhile.
         let (started, ended) = (self.started, wall_clock().max(self.started));
         let curve = self.gauger.curve;
@@ -345,14 +353,19 @@ fn memory_kill(tools: &mut Tools) -> Option<Size> {
 fn spawn(tools: &Tools, setting: &Setting, assignment: &Assignment) -> Result<(i32, Streams), NotStarted> {
     let job = &setting.job;
     let no_pipe = |error: io::Error| NotStarted::because(format!("cannot make a pipe: {error}"));
+    let allocation = job.allocation(assignment);
+    let redirect = |pattern: &OsText| match &allocation {
+        Some(allocation) => Redirect::as_slurm(pattern, allocation),
+        None => Redirect::new(pattern, assignment),
+    };
     let (feed, stdin) = match &job.launch().stdin {
         Input::Empty => (None, None),
-        Input::File(pattern) => (None, Some(redirect::open_input(pattern, assignment)?)),
+        Input::File(pattern) => (None, Some(redirect(pattern).open_input()?)),
         Input::Forwarded => Some(Feed::new(tools.spool.input(assignment.run)).map_err(no_pipe)?).unzip(),
     };
     let open = |stream, output: &Output| match output {
         Output::Discard => Ok((None, None)),
-        Output::File(pattern) => Ok((None, Some(redirect::open_output(pattern, stream, assignment)?))),
+        Output::File(pattern) => Ok((None, Some(redirect(pattern).open_output(stream)?))),
         Output::Keep => {
             let path = tools.spool.output(assignment.run, stream);
             Capture::new(path, job.given.output_limit).map(|pipe| Some(pipe).unzip()).map_err(no_pipe)
@@ -363,5 +376,12 @@ fn spawn(tools: &Tools, setting: &Setting, assignment: &Assignment) -> Result<(i
     let ends = [stdin, stdout, stderr];
     let pid = job.spawn(&tools.spawner, setting, assignment, &ends)?;
     let [_, stdout, stderr] = ends;
-    Ok((pid, Streams { feed, captures: [stdout_capture, stderr_capture], _writers: [stdout, stderr] }))
+    let epitaph = allocation
+        .as_ref()
+        .zip(stderr.as_ref())
+        .and_then(|(allocation, file)| Epitaph::new(allocation, file));
+    Ok((
+        pid,
+        Streams { feed, captures: [stdout_capture, stderr_capture], _writers: [stdout, stderr], epitaph },
+    ))
 }

@@ -39,7 +39,8 @@ impl Pool {
         let scratch = (has_guests_script || needs_own_folder(&job.launch, assignment))
             .then(|| self.scratch.provide(account).map_err(|it| Unbegun::Unfit(Lack::Health, it)))
             .transpose()?;
-        let login = job.launch.staging.as_ref().map(|_| account.login()).unwrap_or_default();
+        let wants_login = job.launch.staging.is_some() || job.launch.slurm.is_some();
+        let login = if wants_login { account.login() } else { Vec::new() };
 
         let is_idle = |it: &Keeper| it.channel.is_some() && it.running.is_none();
         let idle = self.keepers.iter().filter(|(_, it)| is_idle(it) && it.account() == guest.as_ref());

@@ -73,6 +73,14 @@ impl Allocation<'_> {
         self.nodes.get(self.place).copied().unwrap_or_default()
     }
 
+    /// The cores of each task on this node.
+    pub fn threads(&self) -> u32 {
+        let cores: Vec<_> = self.nodes.iter().map(|node| node.1).collect();
+        let is_divided = self.batch.tasks.or(self.batch.tasks_per_node).is_some();
+        let tasks = self.batch.layout(&cores).get(self.place).copied().filter(|_| is_divided).unwrap_or(1);
+        self.batch.cpus_per_task.unwrap_or((self.here().1 / tasks.max(1)).max(1))
+    }
+
     /// For the batch script.
     pub fn naming(&self) -> FileNaming<'_> {
         FileNaming {

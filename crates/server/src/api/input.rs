@@ -92,7 +92,7 @@ async fn ask<T: Send + 'static>(
 
 fn has_ended(shared: &Arc<Shared>, caller: &Caller, id: JobId) -> Result<bool> {
     shared.read_now(|reader| {
-        let (job, _) = views::find(reader, id.into())?;
+        let job = views::whole_job(reader, id)?;
         caller.may_use(&job)?;
         if reader.spec(id)?.launch.stdin != Input::Forwarded {
             return Err(Invalid(format!(

@@ -45,6 +45,7 @@ pub async fn submit(
 /// All that a submit does, for routes that make the submission themselves.
 pub async fn submit_for(shared: &Arc<Shared>, caller: Caller, submission: Submission) -> Result<JobDetail> {
     submission.check()?;
+    let submission = crate::slurm::resolve_dependencies(shared, submission).await?;
     crate::notices::check(shared, &caller, submission.notify.as_ref())?;
     let submitter = caller.clone();
     let description = Subject::proposed(&caller.user, &submission).describe();
@@ -216,7 +217,7 @@ pub async fn tasks(
 ) -> Result<Json<TaskPage>> {
     let limit = page_size(query.limit);
     let page = shared.read(move |reader| {
-        let (job, _) = views::find(reader, id.into())?;
+        let job = views::whole_job(reader, id)?;
         caller.may_use(&job)?;
         // Successes have no index, so the search for them ends with the last that there is.
         let most =
@@ -232,7 +233,7 @@ pub async fn tasks(
     page.await.map(Json)
 }
 
-/// Cancels, holds, releases, suspends, resumes, retries, updates or purges jobs.
+/// Cancels, holds, releases, suspends, resumes, retries, requeues, signals, updates or purges jobs.
 #[utoipa::path(post, path = "/v1/actions", request_body = ActionRequest, responses((status = OK, body = ActionReport)))]
 pub async fn act(
     State(shared): App,
@@ -240,6 +241,9 @@ pub async fn act(
     Body(request): Body<ActionRequest>,
 ) -> Result<Json<ActionReport>> {
     check_selection(&request.select)?;
+    if let Action::Signal { signal, .. } = request.action {
+        dandori_model::slurm::check_signal(signal)?;
+    }
     let is_purge = matches!(request.action, Action::Purge { .. });
     let act = move |core: &mut Core| actions::act(core, &caller, &request.select, &request.action);
     if !is_purge {

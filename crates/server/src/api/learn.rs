@@ -56,8 +56,8 @@ pub async fn predict_for(
         let estimator = shared.learning.estimator();
         (estimator.predict(&description, now()), estimator.runs_behind(&description))
     };
-    let (asker, job, profile) =
-        (caller.clone(), submission.clone(), prediction.as_ref().map(|it| it.profile));
+    let job = crate::slurm::resolve_dependencies(shared, submission.clone()).await?;
+    let (asker, profile) = (caller.clone(), prediction.as_ref().map(|it| it.profile));
     let seen = shared.driver.look(move |core| {
         (profile.map(|it| core.engine.estimate(job.request, it)), propose(core, &asker, &job, profile))
     });

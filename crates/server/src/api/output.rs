@@ -27,6 +27,7 @@ pub async fn logs(
     Path(target): Path<Target>,
     Query(query): Query<LogQuery>,
 ) -> Result<Response> {
+    let target = shared.read_now(|reader| Ok(crate::slurm::resolve(reader, target)?))?;
     let (deadline, mut listener) = (long_poll_deadline(), shared.signals.listen(target.job));
     let (mut asked, mut skipped) = ((caller, query), 0);
     loop {

@@ -29,7 +29,7 @@ async fn rerun(
 ) -> Result<Json<JobDetail>> {
     let asker = caller.clone();
     let submission = shared.read(move |reader| {
-        let (mut job, _) = views::find(reader, id.into())?;
+        let mut job = views::whole_job(reader, id)?;
         // An admin would run another's command under their own account.
         if job.user != asker.user {
             return Err(

@@ -39,7 +39,8 @@ async fn job_samples(
     Path(target): Path<Target>,
     Query(SampleQuery { attempt }): Query<SampleQuery>,
 ) -> Result<Json<Vec<RunSamples>>> {
-    let (job, _) = shared.read_now(|reader| views::find(reader, target))?;
+    let (job, task) = shared.read_now(|reader| views::find(reader, target))?;
+    let target = views::target_of(&job, task);
     caller.may_watch(&job)?;
     let task = target.task.or((!job.is_array).then_some(0));
     // The engine first, so that a run which ends meanwhile is found in the store.

@@ -65,7 +65,7 @@ fn progress(reader: &Reader, caller: &Caller, select: &Selection) -> Result<Prog
         *progress.jobs.get_mut(state) += 1;
         progress.tasks = progress.tasks + task.map_or(job.tasks, |_| TaskCounts::one(state));
         if !state.is_finished() {
-            progress.unfinished = progress.unfinished.max(Some(target));
+            progress.unfinished = progress.unfinished.max(Some(views::target_of(&job, task)));
         } else if state != model::State::Succeeded && progress.unsuccessful.len() < NAMED_FAILURES {
             progress.unsuccessful.push(target);
         }

@@ -7,8 +7,8 @@ use dandori_model::wire::Course;
 use dandori_model::{Invalid, JobId, Moment, NodeId, Request, Size, State, Submission, Target, Verdict};
 use dandori_store::{JobRecord, Phase, Run, TaskRecord};
 
+use super::dependencies::{broken_dependency, wish};
 use super::eligibility::Terms;
-use super::jobs::broken_dependency;
 use super::{Ends, Engine};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -64,6 +64,9 @@ impl Engine {
                 return Ok(());
             }
             (Control::Cancel, Phase::Placed(_)) => Course::Stop,
+            (_, Phase::Placed(run)) if run.is_requeued() => {
+                return inapplicable("is being requeued; try again when it is back in the queue");
+            }
             (_, Phase::Placed(Run { eviction: Some(_), .. })) => {
                 return inapplicable("is being evicted; try again when it is back in the queue");
             }
@@ -164,16 +167,19 @@ impl Engine {
     ) -> Result<(), Declined> {
         let id = stored.id;
         if !self.is_unfinished(id) {
-            if let Some((other, state)) = broken_dependency(&stored.after, ends) {
-                return Err(Declined::Impossible(format!(
-                    "needs job {other} to succeed, which is {state}; retry that too"
-                )));
+            if let Some((dependency, end)) = broken_dependency(&stored.after, ends) {
+                return Err(Declined::Impossible(match end {
+                    State::Succeeded => {
+                        format!("needs {}, which has succeeded; submit it anew", wish(dependency))
+                    }
+                    _ => format!("needs {}, which is {end}; retry that too", wish(dependency)),
+                }));
             }
             let refused = |invalid| Declined::Impossible(format!("cannot run again: {invalid}"));
             self.check_access(&Terms::of(&stored)).map_err(refused)?;
             self.check_limits(stored.request, &stored.placement).map_err(refused)?;
             self.add_job(JobRecord { started: None, ended: None, verdict: Verdict::default(), ..stored });
-            self.link_dependencies(id);
+            self.link_dependencies(id, ends);
         }
         for task in tasks {
             let Some(job) = self.jobs.get_mut(&id).filter(|job| job.task(task.index).is_none()) else {

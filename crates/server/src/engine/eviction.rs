@@ -15,6 +15,7 @@ pub fn eviction_cause(eviction: Eviction) -> &'static str {
         Eviction::Preemption => "because its queue is best effort, and another job needed the room",
         Eviction::Reservation => "because a reservation of its node began",
         Eviction::Owner => "because its node's owner wanted the machine back",
+        Eviction::Requeue { .. } => "because it was requeued",
     }
 }
 

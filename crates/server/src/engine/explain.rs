@@ -36,6 +36,7 @@ impl std::fmt::Display for Stopping {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match *self {
             Self::Cancelled => write!(f, "It is being cancelled; its node has yet to confirm that."),
+            Self::Evicted(Eviction::Requeue { .. }) => write!(f, "It is being ended, to be queued again."),
             Self::Evicted(eviction) => write!(f, "It is being evicted {}.", super::eviction_cause(eviction)),
         }
     }
@@ -167,22 +168,21 @@ impl Engine {
                     Some(Wait::Dependency { .. } | Wait::Begin { .. } | Wait::Reservation { .. })
                 )
             };
-            let Some(job) = self
-                .jobs
-                .get(&id)
-                .map(|job| &**job)
-                .filter(is_deferred)
-                .filter(|job| job.unmet.len() <= depth)
+            let Some(job) =
+                self.jobs.get(&id).map(|job| &**job).filter(is_deferred).filter(|job| {
+                    job.unmet.len() <= depth && job.unmet.iter().all(|it| it.is_on_end_of_job())
+                })
             else {
                 continue;
             };
             if deferred.len() == depth {
                 break;
             }
-            open.extend(&job.unmet);
+            let others: BTreeSet<_> = job.unmet.iter().map(|it| it.job).collect();
+            open.extend(&others);
             let gate = self.classes.get(job.class).and_then(|class| Some(class.gate.as_ref()?.1));
             let (not_before, after) =
-                (job.record.begin.max(gate).unwrap_or(now), job.unmet.iter().copied().collect());
+                (job.record.begin.max(gate).unwrap_or(now), others.into_iter().collect());
             deferred.push(Deferred { waiting: job.waiting(&self.classes), not_before, after });
         }
         deferred

@@ -4,20 +4,16 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use dandori_model::policy::{DEFAULT_QUEUE, Kind};
-use dandori_model::{
-    Cause, IndexSet, Invalid, JobId, Moment, Placement, State, Submission, TaskCounts, Tasks,
-};
-use dandori_model::{Dependency, Verdict, Wait};
+use dandori_model::{IndexSet, Invalid, JobId, Moment, Placement, State, Submission, TaskCounts, Tasks};
+use dandori_model::{Verdict, Wait};
 use dandori_schedule::{Rank, Waiting};
 use dandori_store::{JobRecord, Phase};
 
 use super::classes::Classes;
+use super::dependencies::{Ends, broken_dependency};
 use super::eligibility::Terms;
 use super::policy::unknown;
 use super::{Engine, Job};
-
-/// How the dependencies that are no longer in the engine ended.
-pub type Ends = BTreeMap<JobId, State>;
 
 #[derive(Debug, Clone, Copy)]
 pub struct Submitter<'a> {
@@ -35,8 +31,8 @@ impl Job {
             Some(Wait::Held)
         } else if record.suspended {
             Some(Wait::Suspended)
-        } else if let Some(&job) = self.unmet.first() {
-            Some(Wait::Dependency { job, count: self.unmet.len() as u64 })
+        } else if let Some(wait) = self.dependency_wait() {
+            Some(wait)
         } else {
             let begin = record.begin.filter(|&at| at > now).map(|at| Wait::Begin { at });
             begin.or_else(|| classes.get(self.class)?.obstacle(now))
@@ -84,14 +80,6 @@ impl Job {
     }
 }
 
-/// The dependency that can no longer be met, if there is one.
-pub(super) fn broken_dependency(after: &[Dependency], ends: &Ends) -> Option<(JobId, State)> {
-    let strict = after.iter().filter(|dependency| !dependency.any);
-    strict
-        .filter_map(|dependency| Some((dependency.job, *ends.get(&dependency.job)?)))
-        .find(|end| end.1 != State::Succeeded)
-}
-
 impl Engine {
     pub fn is_unfinished(&self, job: JobId) -> bool {
         self.jobs.contains_key(&job)
@@ -111,14 +99,7 @@ impl Engine {
         }
         let terms = Terms::new(submitter.user, submitter.account, *request, placement, None);
         self.check_request(self.within_queue(*request, placement), &terms)?;
-        let known = |job| self.is_unfinished(job) || ends.contains_key(&job);
-        if let Some(unknown) = submission.after.iter().find(|dependency| !known(dependency.job)) {
-            return Err(Invalid(format!(
-                "there is no job {} to wait for; it may have been purged",
-                unknown.job
-            )));
-        }
-        Ok(())
+        self.check_dependencies(&submission.after, ends)
     }
 
     /// The submission has been admitted. Returns the job's id and its tasks' indices.
@@ -185,9 +166,12 @@ impl Engine {
             has_raised_limits: false,
             gangs: BTreeMap::new(),
         });
-        self.link_dependencies(id);
-        if let Some((other, state)) = broken_dependency(&submission.after, ends) {
-            self.fail_for_dependency(now, id, other, state);
+        self.link_dependencies(id, ends);
+        if submission.launch.slurm.as_ref().is_some_and(|batch| batch.singleton) {
+            self.wait_until_alone(id);
+        }
+        if let Some((dependency, end)) = broken_dependency(&submission.after, ends) {
+            self.fail_for_dependency(now, id, dependency, end);
         }
         (id, indices)
     }
@@ -213,17 +197,6 @@ impl Engine {
         self.jobs.insert(job.record.id, Box::new(job));
     }
 
-    /// Makes a job that has not started wait for those of its dependencies that have not ended.
-    pub(super) fn link_dependencies(&mut self, id: JobId) {
-        let Some(job) = self.jobs.get(&id).filter(|job| job.record.started.is_none()) else { return };
-        let others = job.record.after.iter().map(|dependency| dependency.job);
-        let unmet: BTreeSet<_> = others.filter(|other| self.jobs.contains_key(other)).collect();
-        for &other in &unmet {
-            self.dependents.entry(other).or_default().push(id);
-        }
-        self.jobs.entry(id).and_modify(|job| job.unmet = unmet);
-    }
-
     /// Works out the state of every job that has changed, and of those that depend on them.
     pub(super) fn settle(&mut self, now: Moment) {
         while self.begins.first().is_some_and(|&(moment, _)| moment <= now) {
@@ -237,13 +210,18 @@ impl Engine {
             guessed.into_iter().for_each(|id| self.refresh(now, id));
             self.order_changed = true;
         }
-        while let Some(id) = self.unsettled.pop_first() {
+        loop {
+            self.heed_dependencies(now);
+            let Some(id) = self.unsettled.pop_first() else { break };
             self.refresh(now, id);
             let Some(job) = self.jobs.get(&id) else { continue };
             if job.record.state.is_finished() {
                 self.finish(now, id);
             } else {
                 self.changes.jobs.insert(id, job.record.clone());
+                if job.has_all_started() {
+                    self.waits.started(id.into());
+                }
             }
         }
     }
@@ -268,33 +246,14 @@ impl Engine {
         (record.held, record.suspended) = (false, false);
         self.changes.jobs.insert(id, record);
         self.changes.ended.push(id);
-        for dependent in self.dependents.remove(&id).unwrap_or_default() {
-            let Some(job) = self.jobs.get_mut(&dependent) else { continue };
-            if !job.unmet.remove(&id) {
-                continue;
-            }
-            self.unsettled.insert(dependent);
-            self.order_changed = true;
-            if state != State::Succeeded && job.record.after.contains(&Dependency::on(id.into())) {
-                self.fail_for_dependency(now, dependent, id, state);
-            }
-        }
-    }
-
-    fn fail_for_dependency(&mut self, now: Moment, id: JobId, other: JobId, state: State) {
-        let how = if state == State::Failed { "failed" } else { "was cancelled" };
-        let reason = format!("It waited for job {other} to succeed, and that {how}.");
-        self.abandon(now, id, State::Failed);
-        self.jobs.entry(id).and_modify(|job| {
-            job.record.verdict =
-                Verdict { cause: Some(Cause::Dependency), reason: Some(reason), ..Verdict::default() };
-        });
+        self.waits.ended(id.into(), state);
     }
 
     /// Ends every task that is not on a node.
     pub(super) fn abandon(&mut self, now: Moment, id: JobId, state: State) {
         let Some(job) = self.jobs.get_mut(&id) else { return };
-        job.record.abandoned.get_or_insert(state);
+        let end = *job.record.abandoned.get_or_insert(state);
+        self.waits.abandoned(job, end);
         let queued: Vec<_> =
             job.tasks.values().filter(|task| matches!(task.phase, Phase::Queued { .. })).copied().collect();
         for task in queued {

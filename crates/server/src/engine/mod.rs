@@ -6,12 +6,14 @@ mod accounting;
 mod actions;
 mod admission;
 mod classes;
+mod dependencies;
 mod dispatch;
 mod eligibility;
 mod eviction;
 mod expectations;
 mod explain;
 mod gangs;
+mod interruptions;
 mod jobs;
 mod memory;
 mod node_views;
@@ -30,15 +32,16 @@ mod verdicts;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use dandori_model::wire::Order;
-use dandori_model::{JobId, Moment, NodeId, RunId, Span, StepId, Target, TaskCounts};
+use dandori_model::{Dependency, JobId, Moment, NodeId, RunId, Span, StepId, Target, TaskCounts};
 use dandori_schedule::{ClassId, PoolId, Scheduler, Slot};
 use dandori_store::{Changes, JobRecord, Phase, TaskRecord, Unfinished};
 
 pub use actions::{Control, Declined};
+pub use dependencies::Ends;
 pub use eviction::eviction_cause;
 pub use expectations::Underway;
 pub use explain::{Explanation, Stopping, Summary};
-pub use jobs::{Ends, Submitter};
+pub use jobs::Submitter;
 pub use nodes::{NotApplied, TICKS_IN_TIMEOUT};
 pub use standing::Health;
 
@@ -68,8 +71,9 @@ pub struct Engine {
     has_new_ceilings: bool,
     /// Runs whose memory curve has grown.
     to_sharpen: BTreeSet<RunId>,
-    /// For each job, those that wait for it.
-    dependents: HashMap<JobId, Vec<JobId>>,
+    waits: dependencies::Waits,
+    /// The id of the latest signal.
+    last_signal: u64,
     begins: BTreeSet<(Moment, JobId)>,
     /// Jobs whose state and place in the queue must be worked out again.
     unsettled: BTreeSet<JobId>,
@@ -93,8 +97,8 @@ struct Job {
     again: BTreeSet<u32>,
     /// Of the tasks that have a record, ended or not.
     counts: TaskCounts,
-    /// The jobs that it still waits for.
-    unmet: BTreeSet<JobId>,
+    /// What it still waits for.
+    unmet: BTreeSet<Dependency>,
     /// How long its tasks have been taking lately.
     pace: Option<Span>,
 }
@@ -134,7 +138,7 @@ impl Engine {
             engine.put_task(now, task);
         }
         for id in ids {
-            engine.link_dependencies(id);
+            engine.link_dependencies(id, &Ends::new());
             engine.refresh(now, id);
         }
         engine.unsettled.clear();

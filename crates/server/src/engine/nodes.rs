@@ -6,7 +6,7 @@ mod states;
 use std::collections::{BTreeSet, HashSet};
 
 use dandori_model::learn::Forecast;
-use dandori_model::wire::{Begun, Course, Exchange, Hello, Order, Report, Sampled, Serial, Steering};
+use dandori_model::wire::{Begun, Course, Exchange, Hello, Order, Report, Sampled, Serial, Signal, Steering};
 use dandori_model::{Invalid, Moment, NodeId, Resources, RunId};
 use dandori_store::{AttemptChange, NodeRecord, Phase, TaskRecord};
 
@@ -33,7 +33,9 @@ pub(super) struct Node {
     pub forecast: Option<Forecast>,
     /// Runs that the agent has and that count for nothing. They take room that nobody accounts for.
     stale: BTreeSet<RunId>,
-    outbox: Vec<Order>,
+    pub outbox: Vec<Order>,
+    /// Those that it is not yet known to have got.
+    pub signals: Vec<(RunId, Signal)>,
     pub standing: Standing,
     /// The size by which the classes count it among their ceilings.
     pub counted_as: Option<Resources>,
@@ -99,6 +101,7 @@ impl Engine {
             forecast: None,
             stale: BTreeSet::new(),
             outbox: Vec::new(),
+            signals: Vec::new(),
             standing: Standing::default(),
             counted_as: None,
             skew: 0.0,
@@ -178,10 +181,12 @@ impl Engine {
         self.heard(now, id);
         // Only the difference between two of the node's moments means anything here.
         let corrected = |moment: Moment| now - (exchange.now - moment);
+        let has_said_hello = hello.is_some();
         if let Some(mut hello) = hello {
             hello.begun.iter_mut().for_each(|begun| begun.at = corrected(begun.at));
             self.hello(now, id, hello);
         }
+        self.review_signals(id, has_said_hello);
         if let Some(mut survey) = survey {
             survey.forecast.iter_mut().for_each(|forecast| forecast.made = corrected(forecast.made));
             self.surveyed(id, survey);

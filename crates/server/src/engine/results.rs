@@ -84,8 +84,19 @@ impl Engine {
     }
 
     /// `node` is the one on which the run's fate was decided.
-    pub(super) fn judge_run(&mut self, now: Moment, task: TaskRecord, run: Run, node: NodeId, report: Ended) {
+    pub(super) fn judge_run(
+        &mut self,
+        now: Moment,
+        task: TaskRecord,
+        run: Run,
+        node: NodeId,
+        mut report: Ended,
+    ) {
         let name = self.node_name(node);
+        // A program that asks to be requeued often exits before it is stopped, and that says nothing of it.
+        if let (Ending::Finished(exit), true) = (&report.ending, run.is_requeued()) {
+            report.ending = Ending::Stopped(*exit);
+        }
         self.note_lesson(task, run, &report);
         let Some(job) = self.jobs.get_mut(&task.job) else { return };
         let seconds = report.usage.seconds;
@@ -185,7 +196,11 @@ impl Engine {
         let lost = lost.map(|run| Run { given_up: Some(now), ..run });
         let (node, another_try) = (self.node_name(run.node), self.phase_without_run(task.job, run, lost));
         let peak = usage.unwrap_or_default().peak_memory;
-        let is_cancelled = run.course == Course::Stop && run.eviction.is_none();
+        let is_cancelled = run.is_cancelled();
+        if run.is_requeued() {
+            (state, verdict.cause, verdict.reason) =
+                (State::Cancelled, None, Some("It was requeued.".into()));
+        }
         let is_evicted = verdict.cause == Some(Cause::Evicted) && !is_cancelled;
         let lacked_memory = is_evicted && run.eviction.is_none_or(|eviction| eviction == Eviction::Memory);
         if lacked_memory && !self.give_more_memory(task.job, run, peak) && run.eviction.is_none() {
@@ -204,7 +219,7 @@ impl Engine {
             };
             (state, verdict.cause, verdict.reason) = (State::Cancelled, None, Some(reason));
             false
-        } else if has_more {
+        } else if has_more || run.is_requeued() {
             true
         } else if is_evicted && run.eviction.is_some() {
             // Each eviction for memory doubles its room, so those come to an end. The others are not its doing.

@@ -3,7 +3,7 @@
 use dandori_model::wire::{Course, Order, Steering};
 use dandori_model::{JobId, Moment, RunId, Span, State};
 use dandori_schedule::Need;
-use dandori_store::{Limits, MemberRecord, Phase, Run, TaskRecord};
+use dandori_store::{Eviction, Limits, MemberRecord, Phase, Run, TaskRecord};
 
 use super::gangs::steerings;
 use super::packing::held_by;
@@ -123,6 +123,7 @@ impl Engine {
         if let Some(payer) = self.classes.get(job.class).map(|class| class.payer) {
             self.charge(now, payer, freed, taken);
         }
+        self.waits.task_changed(&task);
         self.changes.tasks.insert((task.job, task.index), task);
         self.unsettled.insert(task.job);
     }
@@ -170,7 +171,9 @@ impl Engine {
     pub(super) fn phase_without_run(&self, job: JobId, run: Run, lost: Option<Run>) -> Phase {
         let whole_array_is_suspended = self.jobs.get(&job).is_some_and(|job| job.record.suspended);
         match run.course {
-            Course::Stop if run.eviction.is_some() => Phase::Queued { held: false, lost: None },
+            Course::Stop if run.eviction.is_some() => {
+                Phase::Queued { held: run.eviction == Some(Eviction::Requeue { hold: true }), lost: None }
+            }
             Course::Stop => Phase::Ended(State::Cancelled),
             Course::Suspend => {
                 Phase::Queued { held: !whole_array_is_suspended && !run.yields_to_owner, lost }

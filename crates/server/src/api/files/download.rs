@@ -42,7 +42,8 @@ pub async fn results(
     Query(query): Query<ResultQuery>,
 ) -> Result<Json<ResultPage>> {
     let page = shared.read(move |reader| {
-        let (job, _) = views::find(reader, target)?;
+        let (job, task) = views::find(reader, target)?;
+        let target = views::target_of(&job, task);
         caller.may_use(&job)?;
         let (from, limit) = target.task.map_or((query.from, PAGE + 1), |task| (task, 1));
         let mut found = reader.results(job.id, from, limit)?;

@@ -39,7 +39,8 @@ struct Branch {
 
 impl Branch {
     fn find(shared: &Shared, caller: &Caller, target: Target, path: Place) -> Result<Self> {
-        let (job, _) = shared.read_now(|reader| views::find(reader, target))?;
+        let (job, task) = shared.read_now(|reader| views::find(reader, target))?;
+        let target = views::target_of(&job, task);
         caller.may_use(&job)?;
         Ok(Self { job, target, path })
     }

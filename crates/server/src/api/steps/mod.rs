@@ -46,6 +46,7 @@ async fn venue(
             caller.run.ok_or_else(|| Invalid("this is not inside a job; name one with --job".into()))?;
         return Ok(Json(Some(venue_of(&shared, caller, move |_| Some(run)).await?.ok_or_else(over)?)));
     };
+    let target = shared.read_now(|reader| Ok(crate::slurm::resolve_to_task(reader, target)?))?;
     let (deadline, mut listener) = (long_poll_deadline(), shared.signals.listen(target.job));
     loop {
         if let Some(venue) = venue_of(&shared, caller.clone(), move |engine| engine.run_of(target)).await? {

@@ -6,8 +6,8 @@ use dandori_model::learn::Profile;
 use dandori_model::{Moment, Submission, Tasks};
 use dandori_schedule::{Deferred, Guess, Need, Outlook, Rank, Waiting};
 
+use crate::engine::dependencies::broken_dependency;
 use crate::engine::eligibility::Terms;
-use crate::engine::jobs::broken_dependency;
 use crate::engine::{Ends, Engine, Submitter};
 
 impl Engine {
@@ -20,7 +20,8 @@ impl Engine {
         ends: &Ends,
         depth: usize,
     ) -> Outlook {
-        if submission.hold || broken_dependency(&submission.after, ends).is_some() {
+        let is_plannable = submission.after.iter().all(|it| it.is_on_end_of_job());
+        if submission.hold || !is_plannable || broken_dependency(&submission.after, ends).is_some() {
             return Outlook::default();
         }
         let (id, request) = (self.next_job(), self.within_queue(submission.request, &submission.placement));

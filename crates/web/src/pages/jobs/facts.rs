@@ -62,7 +62,7 @@ pub fn request(detail: &JobDetail) -> Markup {
     let cores = if request.exclusive { "a whole node".into() } else { request.cores().to_string() };
     let licenses = placement.licenses.iter().map(|(name, seats)| format!("{name} × {seats}"));
     let after = html! {
-        @for other in detail.after.iter().take(LISTED) { a href={ "/jobs/" (other.job) } { (other.job) } " " }
+        @for other in detail.after.iter().take(LISTED) { a href={ "/jobs/" (other.target()) } { (other.target()) } " " }
         @if detail.after.len() > LISTED { "and " (detail.after.len() - LISTED) " more" }
     };
     let body = html! {
