@@ -62,6 +62,11 @@ impl Tag {
         format!("{start}{plain}{BEFORE_TAG}{self}")
     }
 
+    /// Matches every name that has a tag.
+    pub(crate) fn pattern() -> String {
+        format!("*{BEFORE_TAG}*")
+    }
+
     pub(crate) fn in_name(name: &str) -> Option<Self> {
         Self::new(name.split_once(BEFORE_TAG)?.1).ok()
     }
@@ -113,6 +118,7 @@ pub struct Order {
 pub struct Needs {
     pub nodes: u32,
     pub cpus: u32,
+    /// One for each core, if not stated.
     pub ranks: Option<u32>,
     pub memory: Option<Size>,
     pub time: Option<Span>,
@@ -165,7 +171,7 @@ pub enum State {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum End {
-    /// The program's exit status.
+    /// The program's exit status. On Grid Engine, 99 and 100 become 1.
     Exited(i32),
     /// By this signal, for no reason that the system records. Grid Engine records no cancellation.
     Killed(i32),
@@ -188,4 +194,33 @@ pub enum Finding {
     Forgotten,
     /// Why not.
     CannotTell(String),
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::values::tests::seeded;
+
+    #[test]
+    fn an_id_cannot_be_taken_for_anything_else() {
+        assert_eq!(Id::new("12.pbs-01.example").unwrap().number(), "12");
+        for text in ["", "-u", "all", "1,2", "1 2", "12[].pbs", ".pbs", "1.*"] {
+            assert!(Id::new(text).is_err(), "{text}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        #[test]
+        fn any_name_carries_its_tag(name in "(?s).{0,60}(\\.dandori\\.x)?", tag in "[A-Za-z0-9_-]{1,64}") {
+            let tag = Tag::new(&tag).unwrap();
+            let name = tag.job_name(&name);
+            prop_assert!(name.starts_with(|c: char| c.is_ascii_alphabetic()) && name.len() < 128);
+            prop_assert!(name.chars().all(|c| is_plain(c) || c == '.'));
+            prop_assert_eq!(Tag::in_name(&name), Some(tag));
+        }
+    }
 }

@@ -2,13 +2,23 @@
 //! a limited time. This crate knows nothing of dandori's server.
 
 mod allocation;
+mod commands;
+mod dialect;
+mod gridengine;
 mod job;
+mod pbs;
+mod script;
+mod slurm;
+mod values;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 
 use dandori_model::bridge::{Cluster, System};
 use dandori_model::{Moment, Span};
+
+use commands::Commands;
+use dialect::{Dialect, Sought};
 
 pub use allocation::{Allocation, Host};
 pub use job::{End, Finding, Id, Job, Needs, Order, State, Submitted, Tag};
@@ -40,44 +50,89 @@ impl Settings {
 }
 
 /// One queue of one system. It is `Send` and `Sync`.
-pub struct Batch(Settings);
+pub struct Batch(Box<dyn Dialect>);
+
+/// For one command line.
+const IDS_AT_ONCE: usize = 500;
+/// How far the clock of the system's controller may be behind this one.
+const SKEW: Span = Span::seconds(3600);
 
 impl Batch {
     /// Checks that the commands exist and answer.
     pub fn open(settings: Settings) -> Result<Self, Error> {
-        Ok(Self(settings))
+        let commands = Commands::new(&settings)?;
+        Ok(Self(match settings.system {
+            System::Slurm => Box::new(slurm::Slurm::open(commands, settings)?),
+            System::GridEngine => Box::new(gridengine::GridEngine::open(commands, settings)?),
+            System::Pbs => Box::new(pbs::Pbs::open(commands, settings)?),
+            System::Dandori => return Err(Error("dandori is not reached through commands".into())),
+        }))
     }
 
     pub fn describe(&self) -> Result<Cluster, Error> {
-        Err(self.unsupported())
+        self.0.describe()
     }
 
-    pub fn submit(&self, _order: &Order) -> Submitted {
-        Submitted::Rejected(self.unsupported().0)
+    pub fn submit(&self, order: &Order) -> Submitted {
+        match script::check(order) {
+            Ok(()) => self.0.submit(order),
+            Err(error) => Submitted::Rejected(error.0),
+        }
     }
 
     /// This user's jobs that have a tag, in one query. A job's absence says nothing of it: hold an inquest.
     pub fn list(&self) -> Result<Vec<Job>, Error> {
-        Err(self.unsupported())
+        self.0.list()
     }
 
     /// A finding for each of `ids`. None was submitted before `since`.
-    pub fn inquest(&self, ids: &[Id], _since: Moment) -> BTreeMap<Id, Finding> {
-        ids.iter().map(|id| (id.clone(), Finding::CannotTell(self.unsupported().0))).collect()
+    pub fn inquest(&self, ids: &[Id], since: Moment) -> BTreeMap<Id, Finding> {
+        let mut findings = BTreeMap::new();
+        if ids.is_empty() {
+            return findings;
+        }
+        // The queue is asked first, since a job moves from there to the records.
+        let listed = self.list();
+        let is_failure = listed.is_err();
+        findings.extend(weigh(ids, listed));
+        if !is_failure {
+            let missing = findings.iter().filter(|(_, finding)| **finding == Finding::Forgotten);
+            let missing: Vec<Id> = missing.map(|(id, _)| id.clone()).collect();
+            let batches = missing.chunks(self.0.records_at_once());
+            findings.extend(batches.flat_map(|ids| weigh(ids, self.0.records(Sought::Ids(ids), since - SKEW))));
+        }
+        findings
     }
 
     /// The jobs with these tags, ended or not, of which none was submitted before `since`. A tag is missing from
     /// the answer only if the controller and the records, where some are kept, both answered without it.
-    pub fn find(&self, _tags: &[Tag], _since: Moment) -> Result<Vec<Job>, Error> {
-        Err(self.unsupported())
+    pub fn find(&self, tags: &[Tag], since: Moment) -> Result<Vec<Job>, Error> {
+        let mut missing: BTreeSet<_> = tags.iter().collect();
+        let mut jobs = if missing.is_empty() { Vec::new() } else { self.list()? };
+        jobs.retain(|job| missing.contains(&job.tag));
+        for job in &jobs {
+            missing.remove(&job.tag);
+        }
+        if !missing.is_empty() {
+            let records = self.0.records(Sought::All, since - SKEW)?;
+            jobs.extend(records.into_iter().filter(|job| missing.contains(&job.tag)));
+        }
+        Ok(jobs)
     }
 
     /// A job that has ended already is no error.
-    pub fn cancel(&self, _ids: &[Id]) -> Result<(), Error> {
-        Err(self.unsupported())
+    pub fn cancel(&self, ids: &[Id]) -> Result<(), Error> {
+        ids.chunks(IDS_AT_ONCE).try_for_each(|ids| self.0.cancel(ids))
     }
+}
 
-    fn unsupported(&self) -> Error {
-        Error(format!("{} is not supported", self.0.system))
-    }
+/// What one answer says of each of `ids`.
+fn weigh(ids: &[Id], answer: Result<Vec<Job>, Error>) -> Vec<(Id, Finding)> {
+    let jobs = answer.as_ref().map(|jobs| jobs.iter().map(|job| (job.id.number(), job)).collect::<BTreeMap<_, _>>());
+    let finding = |id: &Id| match jobs.as_ref().map(|jobs| jobs.get(id.number())) {
+        Ok(Some(&job)) => Finding::Known(Job { id: id.clone(), ..job.clone() }),
+        Ok(None) => Finding::Forgotten,
+        Err(error) => Finding::CannotTell(error.0.clone()),
+    };
+    ids.iter().map(|id| (id.clone(), finding(id))).collect()
 }
