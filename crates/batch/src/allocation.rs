@@ -2,8 +2,8 @@
 
 use std::ffi::OsStr;
 
-use dandori_model::{Moment, Span, limits};
 use dandori_model::bridge::System;
+use dandori_model::{Moment, Span, limits};
 use rustix::process::Signal;
 
 use crate::{Error, Id};
@@ -38,7 +38,8 @@ impl Allocation {
 
     fn read(variable: impl Fn(&str) -> Option<String>) -> Result<Self, Error> {
         let needed = |name: &str| {
-            variable(name).ok_or_else(|| Error(format!("this is not a job that a bridge submitted: {name} is not set")))
+            variable(name)
+                .ok_or_else(|| Error(format!("this is not a job that a bridge submitted: {name} is not set")))
         };
         let file = |path: String| {
             std::fs::read_to_string(&path).map_err(|error| Error(format!("cannot read {path}: {error}")))
@@ -56,7 +57,8 @@ impl Allocation {
             System::Pbs | System::Dandori => ("PBS_JOBID", hosts_in_file(&file(needed("PBS_NODEFILE")?)?)),
         };
         let hosts = hosts.ok_or_else(|| Error(format!("cannot read {system}'s list of this job's hosts")))?;
-        let ends = [ENDS, "SLURM_JOB_END_TIME"].into_iter().filter_map(|name| variable(name)?.parse().ok()).min();
+        let ends =
+            [ENDS, "SLURM_JOB_END_TIME"].into_iter().filter_map(|name| variable(name)?.parse().ok()).min();
         let ends = ends.map(|seconds| Moment::default() + Span::seconds(seconds));
         Ok(Self { system, id: Id::new(&needed(id)?)?, hosts, ends })
     }
@@ -82,15 +84,24 @@ impl Allocation {
     pub fn is_inherited(&self, name: &OsStr) -> bool {
         let (prefixes, names): (&[&str], &[&str]) = match self.system {
             System::Slurm => (&["SLURM_", "SLURMD_"], &[]),
-            System::GridEngine => {
-                (&["SGE_"], &["ARC", "JOB_ID", "JOB_NAME", "NHOSTS", "NQUEUES", "NSLOTS", "PE", "PE_HOSTFILE", "QUEUE"])
-            }
+            System::GridEngine => (
+                &["SGE_"],
+                &["ARC", "JOB_ID", "JOB_NAME", "NHOSTS", "NQUEUES", "NSLOTS", "PE", "PE_HOSTFILE", "QUEUE"],
+            ),
             System::Pbs | System::Dandori => (&["PBS_"], &["NCPUS"]),
         };
         // Open MPI finds Grid Engine by `ARC`, among others, and `qrsh` keeps its files in `TMPDIR`.
-        let common = ["TMPDIR", "CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL", "ZE_AFFINITY_MASK"];
+        let common = [
+            "TMPDIR",
+            "CUDA_VISIBLE_DEVICES",
+            "ROCR_VISIBLE_DEVICES",
+            "GPU_DEVICE_ORDINAL",
+            "ZE_AFFINITY_MASK",
+        ];
         name.to_str().is_some_and(|name| {
-            prefixes.iter().any(|prefix| name.starts_with(prefix)) || names.contains(&name) || common.contains(&name)
+            prefixes.iter().any(|prefix| name.starts_with(prefix))
+                || names.contains(&name)
+                || common.contains(&name)
         })
     }
 }
@@ -100,10 +111,11 @@ fn slurm_hosts(list: &str, cores: &str) -> Option<Vec<Host>> {
     let mut slots = Vec::new();
     for run in cores.split(',') {
         let (count, times) = run.strip_suffix(')').and_then(|run| run.split_once("(x")).unwrap_or((run, "1"));
-        let times = times.parse::<usize>().ok().filter(|&times| times <= limits::NODES as usize - slots.len())?;
+        let times =
+            times.parse::<usize>().ok().filter(|&times| times <= limits::NODES as usize - slots.len())?;
         slots.extend(std::iter::repeat_n(count.parse::<u32>().ok()?, times));
     }
-    let names = dandori_slurm::hosts::expand(list).ok().filter(|names| names.len() == slots.len())?;
+    let names = dandori_model::slurm::hosts::expand(list).ok().filter(|names| names.len() == slots.len())?;
     Some(names.into_iter().zip(slots).map(|(name, slots)| Host { name, slots }).collect())
 }
 
@@ -151,9 +163,13 @@ mod tests {
             ("SLURM_JOB_NODELIST", "a"),
             ("SLURM_JOB_CPUS_PER_NODE", "2"),
         ];
-        let found = Allocation::read(|name| variables.iter().find(|it| it.0 == name).map(|it| it.1.into())).unwrap();
+        let found =
+            Allocation::read(|name| variables.iter().find(|it| it.0 == name).map(|it| it.1.into())).unwrap();
         assert_eq!((found.id.as_str(), found.ends), ("7", Some(Moment::from_micros(990_000_000))));
-        assert!(found.is_inherited("SLURM_JOB_ID".as_ref()) && found.is_inherited("CUDA_VISIBLE_DEVICES".as_ref()));
+        assert!(
+            found.is_inherited("SLURM_JOB_ID".as_ref())
+                && found.is_inherited("CUDA_VISIBLE_DEVICES".as_ref())
+        );
         assert!(!found.is_inherited("HOME".as_ref()) && !found.is_inherited("PBS_JOBID".as_ref()));
         assert!(Allocation::read(|_| None).is_err());
     }

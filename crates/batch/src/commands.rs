@@ -28,7 +28,9 @@ const GLANCE: Timespec = Timespec { tv_sec: 0, tv_nsec: 100_000_000 };
 fn passed_on(system: System) -> impl Iterator<Item = &'static str> {
     let own: &[&str] = match system {
         System::Slurm => &["SLURM_CONF", "SLURM_CONF_SERVER"],
-        System::GridEngine => &["SGE_ROOT", "SGE_CELL", "SGE_CLUSTER_NAME", "SGE_QMASTER_PORT", "SGE_EXECD_PORT"],
+        System::GridEngine => {
+            &["SGE_ROOT", "SGE_CELL", "SGE_CLUSTER_NAME", "SGE_QMASTER_PORT", "SGE_EXECD_PORT"]
+        }
         System::Pbs | System::Dandori => &["PBS_CONF_FILE", "PBS_DEFAULT", "PBS_EXEC", "PBS_SERVER"],
     };
     ["HOME", "USER", "LOGNAME", "SHELL", "LD_LIBRARY_PATH", "KRB5CCNAME"].iter().chain(own).copied()
@@ -105,7 +107,8 @@ impl Commands {
 
     /// The first on `PATH` that is not dandori under another name.
     pub fn locate(&self, name: &str) -> Option<PathBuf> {
-        let is_program = |path: &Path| fs::metadata(path).is_ok_and(|it| it.is_file() && it.mode() & 0o111 != 0);
+        let is_program =
+            |path: &Path| fs::metadata(path).is_ok_and(|it| it.is_file() && it.mode() & 0o111 != 0);
         self.folders.iter().map(|folder| folder.join(name)).find(|path| is_program(path) && !is_dandori(path))
     }
 
@@ -242,6 +245,9 @@ fn in_memory(text: &str) -> io::Result<File> {
 fn is_dandori(path: &Path) -> bool {
     let identity = |path: &Path| fs::metadata(path).ok().map(|it| (it.dev(), it.ino()));
     let target = fs::canonicalize(path).ok();
-    target.as_deref().and_then(Path::file_name).is_some_and(|name| name.as_encoded_bytes().starts_with(b"dandori"))
+    target
+        .as_deref()
+        .and_then(Path::file_name)
+        .is_some_and(|name| name.as_encoded_bytes().starts_with(b"dandori"))
         || identity(path).is_some_and(|it| Some(it) == identity(Path::new("/proc/self/exe")))
 }

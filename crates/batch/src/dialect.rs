@@ -61,9 +61,13 @@ impl Excuses {
 pub fn check_extra(extra: &[String], queue: &[&str], unusable: &[&str]) -> Result<(), Error> {
     for option in extra.iter().filter_map(|word| word.split('=').next()) {
         if queue.contains(&option) {
-            return Err(Error(format!("name the queue with --partition, and not with the argument {option}")));
+            return Err(Error(format!(
+                "name the queue with --partition, and not with the argument {option}"
+            )));
         } else if unusable.contains(&option) {
-            return Err(Error(format!("a bridge cannot follow jobs that are submitted with {option}; leave it out")));
+            return Err(Error(format!(
+                "a bridge cannot follow jobs that are submitted with {option}; leave it out"
+            )));
         }
     }
     Ok(())

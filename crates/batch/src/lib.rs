@@ -99,7 +99,8 @@ impl Batch {
             let missing = findings.iter().filter(|(_, finding)| **finding == Finding::Forgotten);
             let missing: Vec<Id> = missing.map(|(id, _)| id.clone()).collect();
             let batches = missing.chunks(self.0.records_at_once());
-            findings.extend(batches.flat_map(|ids| weigh(ids, self.0.records(Sought::Ids(ids), since - SKEW))));
+            findings
+                .extend(batches.flat_map(|ids| weigh(ids, self.0.records(Sought::Ids(ids), since - SKEW))));
         }
         findings
     }
@@ -115,7 +116,9 @@ impl Batch {
         }
         if !missing.is_empty() {
             let records = self.0.records(Sought::All, since - SKEW)?;
-            jobs.extend(records.into_iter().filter(|job| missing.contains(&job.tag)));
+            let records = records.into_iter().filter(|job| missing.contains(&job.tag));
+            let latest: BTreeMap<_, _> = records.map(|job| (job.id.clone(), job)).collect();
+            jobs.extend(latest.into_values());
         }
         Ok(jobs)
     }
@@ -128,7 +131,8 @@ impl Batch {
 
 /// What one answer says of each of `ids`.
 fn weigh(ids: &[Id], answer: Result<Vec<Job>, Error>) -> Vec<(Id, Finding)> {
-    let jobs = answer.as_ref().map(|jobs| jobs.iter().map(|job| (job.id.number(), job)).collect::<BTreeMap<_, _>>());
+    let jobs =
+        answer.as_ref().map(|jobs| jobs.iter().map(|job| (job.id.number(), job)).collect::<BTreeMap<_, _>>());
     let finding = |id: &Id| match jobs.as_ref().map(|jobs| jobs.get(id.number())) {
         Ok(Some(&job)) => Finding::Known(Job { id: id.clone(), ..job.clone() }),
         Ok(None) => Finding::Forgotten,

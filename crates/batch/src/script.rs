@@ -19,7 +19,8 @@ pub fn check(order: &Order) -> Result<(), Error> {
     let texts = order.command.iter().chain(order.variables.iter().map(|(_, value)| value));
     let mut texts = texts.map(|text| &text.0[..]).chain(paths.map(|path| path.as_os_str().as_bytes()));
     let is_name = |name: &str| {
-        name.starts_with(|c: char| !c.is_ascii_digit()) && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+        name.starts_with(|c: char| !c.is_ascii_digit())
+            && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
     };
     if order.command.first().is_none_or(|program| matches!(program.0.first(), None | Some(b'-'))) {
         refuse("the job needs a program, whose name does not start with -")
@@ -56,7 +57,9 @@ pub fn write(system: System, order: &Order, time: Option<Span>, tools: Option<&P
     if system == System::GridEngine {
         // Status 99 would requeue the job, and 100 would keep it in the queue. Signals reach the program directly.
         lines.extend(["trap : USR1 USR2 XCPU TERM".into(), run, "status=$?".into()]);
-        lines.push(r#"case $status in 99 | 100) echo "exit status $status"; exit 1 ;; esac; exit $status"#.into());
+        lines.push(
+            r#"case $status in 99 | 100) echo "exit status $status"; exit 1 ;; esac; exit $status"#.into(),
+        );
     } else {
         lines.push(format!("exec {run}"));
     }
@@ -66,7 +69,9 @@ pub fn write(system: System, order: &Order, time: Option<Span>, tools: Option<&P
 /// `path` if no system reads anything into it, as they do with `%`, `$`, `:` and `,`, or else `otherwise`. The
 /// script opens the real one in any case; a system that knows it too adds its own last words to the log.
 pub fn plain_or<'a>(path: &'a Path, otherwise: &'a str) -> &'a str {
-    let is_plain = |text: &&str| text.len() < 900 && text.chars().all(|c| c.is_ascii_alphanumeric() || "/._-".contains(c));
+    let is_plain = |text: &&str| {
+        text.len() < 900 && text.chars().all(|c| c.is_ascii_alphanumeric() || "/._-".contains(c))
+    };
     path.to_str().filter(is_plain).unwrap_or(otherwise)
 }
 

@@ -5,9 +5,9 @@ use dandori_model::{Size, Span};
 /// `90`, `1:30`, `0:01:30` or `2-00:00:00`. Any word for no limit is `None` too.
 pub fn clock(text: &str) -> Option<Span> {
     let (days, rest) = text.split_once('-').unwrap_or(("0", text));
-    let seconds = rest.split(':').try_fold(0_i64, |sum, part| {
-        sum.checked_mul(60)?.checked_add(part.parse::<u32>().ok()?.into())
-    })?;
+    let seconds = rest
+        .split(':')
+        .try_fold(0_i64, |sum, part| sum.checked_mul(60)?.checked_add(part.parse::<u32>().ok()?.into()))?;
     Some(Span::seconds(seconds.checked_add(i64::from(days.parse::<u32>().ok()?) * 86_400)?))
 }
 
@@ -39,15 +39,22 @@ pub mod tests {
     use super::*;
 
     pub fn seeded() -> ProptestConfig {
-        ProptestConfig { cases: 128, rng_seed: RngSeed::Fixed(6), failure_persistence: None, ..Default::default() }
+        ProptestConfig {
+            cases: 128,
+            rng_seed: RngSeed::Fixed(6),
+            failure_persistence: None,
+            ..Default::default()
+        }
     }
 
     /// `text` with a stretch of it replaced.
     pub fn damaged(text: &str) -> impl Strategy<Value = String> + use<> {
         let text = text.to_owned();
-        (0..text.len(), 0..20_usize, "(?s).{0,3}|[0-9<>|:=\n -]{0,24}").prop_map(move |(at, length, other)| {
-            format!("{}{other}{}", &text[..at], &text[(at + length).min(text.len())..])
-        })
+        (0..text.len(), 0..20_usize, "(?s).{0,3}|[0-9<>|:=\n -]{0,24}").prop_map(
+            move |(at, length, other)| {
+                format!("{}{other}{}", &text[..at], &text[(at + length).min(text.len())..])
+            },
+        )
     }
 
     #[test]
@@ -55,7 +62,10 @@ pub mod tests {
         assert_eq!(clock("2-01:00:30"), Some(Span::seconds(49 * 3600 + 30)));
         assert_eq!(clock("5:00"), Some(Span::seconds(300)));
         assert_eq!((clock("infinite"), clock("INFINITY"), clock("")), (None, None, None));
-        assert_eq!((size("1.5G"), size("2048kb"), size("7")), (Some(Size::mib(1536)), Some(Size::mib(2)), Some(Size(7))));
+        assert_eq!(
+            (size("1.5G"), size("2048kb"), size("7")),
+            (Some(Size::mib(1536)), Some(Size::mib(2)), Some(Size(7)))
+        );
         assert_eq!(size("-"), None);
     }
 

@@ -41,9 +41,12 @@ fn field<'a>(record: &'a str, key: &str) -> Option<&'a str> {
 pub fn reasons(text: &str) -> BTreeMap<&str, &str> {
     let reason = |record| {
         // The number of the task comes first.
-        let error = field(record, "error reason").and_then(|text| text.split_once(':')).map(|(_, text)| text.trim());
+        let error =
+            field(record, "error reason").and_then(|text| text.split_once(':')).map(|(_, text)| text.trim());
         // A site that does not collect it has a remark in brackets.
-        error.or_else(|| field(record, "scheduling info").filter(|text| !text.is_empty() && !text.starts_with(['(', '-'])))
+        error.or_else(|| {
+            field(record, "scheduling info").filter(|text| !text.is_empty() && !text.starts_with(['(', '-']))
+        })
     };
     records(text).filter_map(|record| Some((field(record, "job_number")?, reason(record)?))).collect()
 }
@@ -54,8 +57,11 @@ pub fn accounts(text: &str) -> Result<Vec<Job>, Error> {
     }
     let mut jobs = Vec::new();
     for record in records(text) {
-        let value = |key| field(record, key).ok_or_else(|| Error(format!("qacct has a record with no {key}")));
-        let number = |text: &str| text.split(' ').next().and_then(|it| it.parse().ok()).ok_or_else(|| unreadable("qacct", text));
+        let value =
+            |key| field(record, key).ok_or_else(|| Error(format!("qacct has a record with no {key}")));
+        let number = |text: &str| {
+            text.split(' ').next().and_then(|it| it.parse().ok()).ok_or_else(|| unreadable("qacct", text))
+        };
         let Some(tag) = Tag::in_name(value("jobname")?) else { continue };
         // A parallel job may have a record for each of its tasks, too.
         if field(record, "pe_taskid").is_some_and(|task| task != "NONE") {
@@ -64,14 +70,21 @@ pub fn accounts(text: &str) -> Result<Vec<Job>, Error> {
         let failed = value("failed")?;
         let end = end(record, number(failed)?, number(value("exit_status")?)?);
         let reason = failed.split_once(':').map(|(_, words)| words.trim().into());
-        jobs.push(Job { id: Id::new(value("jobnumber")?)?, tag, state: State::Ended(end), reason, expected_start: None });
+        jobs.push(Job {
+            id: Id::new(value("jobnumber")?)?,
+            tag,
+            state: State::Ended(end),
+            reason,
+            expected_start: None,
+        });
     }
     Ok(jobs)
 }
 
 fn end(record: &str, failed: i32, status: i32) -> End {
     let words = field(record, "failed").unwrap_or_default();
-    let asked = |name: &str| field(record, "category")?.split([' ', ',']).find_map(|it| it.strip_prefix(name));
+    let asked =
+        |name: &str| field(record, "category")?.split([' ', ',']).find_map(|it| it.strip_prefix(name));
     let ran = field(record, "ru_wallclock").and_then(|text| text.trim_end_matches('s').parse::<f64>().ok());
     match (words.contains("h_rt"), words.contains("h_vmem") || words.contains("h_rss")) {
         // One code stands for every limit, so the clock must tell.
@@ -106,7 +119,8 @@ pub fn hosts<'a>(text: &'a str, queues: &[String], gpu: Option<&str>) -> Result<
     let root = Element::parse(text, "qhost").ok_or_else(|| unreadable("qhost", text))?;
     let host = |host: &Element<'a>| {
         let takes_jobs = |queue: &&Element| queue.value("qtype_string").is_none_or(|kinds| kinds != "I");
-        let queues = host.all("queue").filter(|queue| queues.iter().any(|it| it == queue.name)).filter(takes_jobs);
+        let queues =
+            host.all("queue").filter(|queue| queues.iter().any(|it| it == queue.name)).filter(takes_jobs);
         Some(Host {
             name: host.name,
             slots: queues.filter_map(|queue| queue.value("slots")?.parse().ok()).max()?,
@@ -130,17 +144,32 @@ mod tests {
 <queue name='y.q'><queuevalue name='slots'>16</queuevalue></queue></host></qhost>";
 
     fn qstat() -> String {
-        let job = |state| format!("<job_list><JB_job_number>7</JB_job_number><JB_name>a.dandori.t</JB_name><state>{state}</state></job_list>");
-        let [running, waiting] = [["r", "hr", "dt"], ["qw", "hqw", "Eqw"]].map(|states| states.map(job).concat());
-        format!("<?xml version='1.0'?><job_info><queue_info>{running}</queue_info><job_info>{waiting}</job_info></job_info>")
+        let job = |state| {
+            format!(
+                "<job_list><JB_job_number>7</JB_job_number><JB_name>a.dandori.t</JB_name><state>{state}</state></job_list>"
+            )
+        };
+        let [running, waiting] =
+            [["r", "hr", "dt"], ["qw", "hqw", "Eqw"]].map(|states| states.map(job).concat());
+        format!(
+            "<?xml version='1.0'?><job_info><queue_info>{running}</queue_info><job_info>{waiting}</job_info></job_info>"
+        )
     }
 
     fn qacct() -> String {
         let limit = "37  : qmaster enforced h_rt, h_cpu, or h_vmem limit";
         let record = |(failed, status, ran)| {
-            format!("==============\njobname  a.dandori.t \njobnumber  7 \nfailed  {failed}\nexit_status  {status}\nru_wallclock {ran}s\ncategory  -l h_rt=60,h_vmem=1G\n")
+            format!(
+                "==============\njobname  a.dandori.t \njobnumber  7 \nfailed  {failed}\nexit_status  {status}\nru_wallclock {ran}s\ncategory  -l h_rt=60,h_vmem=1G\n"
+            )
         };
-        let ends = [("0", "3", 1), (limit, "137  (Killed)", 61), (limit, "137", 9), ("100 : assumedly after job", "137", 1), ("26  : opening input/output file", "0", 0)];
+        let ends = [
+            ("0", "3", 1),
+            (limit, "137  (Killed)", 61),
+            (limit, "137", 9),
+            ("100 : assumedly after job", "137", 1),
+            ("26  : opening input/output file", "0", 0),
+        ];
         ends.map(record).concat()
     }
 
@@ -151,7 +180,8 @@ mod tests {
     #[test]
     fn states_ends_and_hosts_are_read() {
         assert_eq!(states(queue(&qstat()).unwrap()), "[Running, Running, Running, Waiting, Held, Stuck]");
-        let expected = "[Ended(Exited(3)), Ended(TimeLimit), Ended(OutOfMemory), Ended(Killed(9)), Ended(Failed)]";
+        let expected =
+            "[Ended(Exited(3)), Ended(TimeLimit), Ended(OutOfMemory), Ended(Killed(9)), Ended(Failed)]";
         assert_eq!(states(accounts(&qacct()).unwrap()), expected);
         let expected = Host { name: "a", slots: 8, memory: Size::mib(2048), has_gpus: true };
         assert_eq!(hosts(QHOST, &["x.q".into()], Some("gpu")).unwrap(), [expected]);

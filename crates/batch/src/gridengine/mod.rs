@@ -16,7 +16,13 @@ use site::Site;
 
 const EXCUSES: Excuses = Excuses {
     lost: &["failed receiving gdi", "got read error", "timeout"],
-    busy: &["jobs are allowed per", "connection refused", "unable to contact", "unable to send message", "try again"],
+    busy: &[
+        "jobs are allowed per",
+        "connection refused",
+        "unable to contact",
+        "unable to send message",
+        "try again",
+    ],
 };
 /// How many jobs of a listing get a reason. Each one's takes a line for every host.
 const EXPLAINED: usize = 20;
@@ -35,9 +41,12 @@ impl GridEngine {
         commands.require(&["qsub", "qstat", "qdel", "qconf", "qhost"])?;
         let mut site = Site::survey(&commands, queue.as_deref()).map_err(unanswered)?;
         if let Some(at) = extra.iter().position(|word| word == "-pe") {
-            let has_count = extra.get(at + 2).is_some_and(|word| word.starts_with(|c: char| c.is_ascii_digit()));
+            let has_count =
+                extra.get(at + 2).is_some_and(|word| word.starts_with(|c: char| c.is_ascii_digit()));
             if has_count || at + 1 == extra.len() {
-                return Err(Error("give -pe only the name of a parallel environment; each job has its own count".into()));
+                return Err(Error(
+                    "give -pe only the name of a parallel environment; each job has its own count".into(),
+                ));
             }
             site.chosen = extra.drain(at..at + 2).next_back();
         }
@@ -59,7 +68,8 @@ impl GridEngine {
     fn gpus(&self, host: &str) -> Result<u32, Error> {
         let settings = site::settings(&self.commands.output("qconf", &["-se", host])?);
         let values = settings.iter().filter(|(key, _)| key == "complex_values");
-        let mut values = values.flat_map(|(_, values)| values.split([',', ' ', '('])).filter_map(|it| it.split_once('='));
+        let mut values =
+            values.flat_map(|(_, values)| values.split([',', ' ', '('])).filter_map(|it| it.split_once('='));
         let count = values.find(|(name, _)| Some(*name) == self.site.gpu_resource());
         Ok(count.and_then(|(_, count)| count.parse::<f64>().ok()).unwrap_or(0.0) as u32)
     }
@@ -82,7 +92,8 @@ impl GridEngine {
 impl Dialect for GridEngine {
     fn describe(&self) -> Result<Cluster, Error> {
         let gpu = self.site.gpu_resource();
-        let arguments: Vec<_> = ["-xml", "-q"].into_iter().chain(gpu.into_iter().flat_map(|name| ["-F", name])).collect();
+        let arguments: Vec<_> =
+            ["-xml", "-q"].into_iter().chain(gpu.into_iter().flat_map(|name| ["-F", name])).collect();
         let text = self.commands.output("qhost", &arguments)?;
         let mut sizes = Vec::new();
         for host in answers::hosts(&text, &self.site.queues, gpu)? {
@@ -91,7 +102,9 @@ impl Dialect for GridEngine {
         let machines = by_size(sizes);
         if machines.is_empty() {
             let queues = self.site.queues.join(", ");
-            return Err(Error(format!("no host of {queues} is up; give --partition a queue that qhost -q shows")));
+            return Err(Error(format!(
+                "no host of {queues} is up; give --partition a queue that qhost -q shows"
+            )));
         }
         let max_nodes = (!self.site.spans_hosts()).then_some(1);
         Ok(Cluster { system: System::GridEngine, machines, max_time: self.site.max_time, max_nodes })
@@ -106,7 +119,8 @@ impl Dialect for GridEngine {
         // Without `-w e`, a job that can never run waits for ever. The operator can turn it off.
         let mut arguments = words!["-w", "e", "-m", "n"].to_vec();
         arguments.extend(self.extra.iter().cloned());
-        arguments.extend(words!["-terse", "-notify", "-r", "n", "-b", "n", "-C", "", "-S", "/bin/sh", "-j", "y"]);
+        arguments
+            .extend(words!["-terse", "-notify", "-r", "n", "-b", "n", "-C", "", "-S", "/bin/sh", "-j", "y"]);
         arguments.extend(words!["-N", order.tag.job_name(&order.name)]);
         arguments.extend(words!["-wd", script::plain_or(&order.directory, "/")]);
         arguments.extend(words!["-o", script::plain_or(&order.log, "/dev/null")]);
@@ -118,7 +132,8 @@ impl Dialect for GridEngine {
             Submitted::Rejected(message) if message.contains("no suitable queues") => {
                 // This submits nothing, and says what each queue lacks.
                 arguments.extend(words!["-w", "v"]);
-                let detail = self.commands.submit("qsub", &arguments, &script).ok().map(|answer| answer.message());
+                let detail =
+                    self.commands.submit("qsub", &arguments, &script).ok().map(|answer| answer.message());
                 Submitted::Rejected(detail.filter(|it| it.contains("cannot run")).unwrap_or(message))
             }
             other => other,
@@ -137,10 +152,12 @@ impl Dialect for GridEngine {
         if self.commands.locate("qacct").is_none() {
             return Ok(Vec::new());
         }
-        let days = ((Moment::from(SystemTime::now()) - since).as_seconds() / 86_400.0).ceil().clamp(1.0, 3650.0);
+        let days =
+            ((Moment::from(SystemTime::now()) - since).as_seconds() / 86_400.0).ceil().clamp(1.0, 3650.0);
         let arguments = words!["-o", &self.commands.user, "-d", days.to_string(), "-j", Tag::pattern()];
         let answer = self.commands.ask("qacct", &arguments)?;
-        let has_no_file = answer.out.contains("no jobs running since") || answer.complains_of(&["no jobs running since"]);
+        let has_no_file =
+            answer.out.contains("no jobs running since") || answer.complains_of(&["no jobs running since"]);
         if has_no_file || answer.complains_of(&[&format!("{} not found", Tag::pattern())]) {
             return Ok(Vec::new());
         }
@@ -154,7 +171,12 @@ impl Dialect for GridEngine {
     fn cancel(&self, ids: &[Id]) -> Result<(), Error> {
         let answer = self.commands.ask("qdel", &[with_commas(ids)])?;
         let mut lines = answer.out.lines().chain(answer.err.lines()).peekable();
-        let is_done = |line: &str| ["does not exist", "deleted job", "deletion"].iter().any(|it| line.contains(it));
-        if answer.status.success() || (lines.peek().is_some() && lines.all(is_done)) { Ok(()) } else { Err(answer.error()) }
+        let is_done =
+            |line: &str| ["does not exist", "deleted job", "deletion"].iter().any(|it| line.contains(it));
+        if answer.status.success() || (lines.peek().is_some() && lines.all(is_done)) {
+            Ok(())
+        } else {
+            Err(answer.error())
+        }
     }
 }

@@ -34,7 +34,9 @@ enum Counted {
 
 /// The lines of `qconf`, as pairs.
 pub fn settings(text: &str) -> Vec<(String, String)> {
-    let pair = |line: &str| line.split_once(char::is_whitespace).map(|(key, value)| (key.into(), value.trim().into()));
+    let pair = |line: &str| {
+        line.split_once(char::is_whitespace).map(|(key, value)| (key.into(), value.trim().into()))
+    };
     text.replace("\\\n", " ").lines().filter_map(pair).collect()
 }
 
@@ -51,13 +53,15 @@ impl Site {
             None => commands.output("qconf", &["-sql"])?,
         };
         // A queue may be named with some of its hosts: `all.q@@big`.
-        site.queues = queues.split([',', '\n']).filter_map(|name| name.split('@').next()).map(String::from).collect();
+        site.queues =
+            queues.split([',', '\n']).filter_map(|name| name.split('@').next()).map(String::from).collect();
         site.queues.retain(|name| !name.is_empty());
         let (mut times, mut offered) = (Vec::new(), String::new());
         for queue in &site.queues {
             let text = commands.output("qconf", &["-sq", queue])?;
             // Exceptions for hosts follow a comma.
-            let limit = |key| setting(&text, key).map(|value| value.split(',').next().and_then(values::clock));
+            let limit =
+                |key| setting(&text, key).map(|value| value.split(',').next().and_then(values::clock));
             times.push(limit("h_rt")?.into_iter().chain(limit("s_rt")?).min());
             offered += &format!("{} ", setting(&text, "pe_list")?);
         }
@@ -67,7 +71,9 @@ impl Site {
         if !defined.status.success() && !defined.complains_of(&["no parallel environment"]) {
             return Err(defined.error());
         }
-        for name in defined.out.lines().filter(|name| offered.split([' ', ',', '=', ']']).any(|it| it == *name)) {
+        for name in
+            defined.out.lines().filter(|name| offered.split([' ', ',', '=', ']']).any(|it| it == *name))
+        {
             let rule = setting(&commands.output("qconf", &["-sp", name])?, "allocation_rule")?;
             site.environments.push((name.into(), rule));
         }
@@ -79,7 +85,9 @@ impl Site {
     fn with_resources(text: &str) -> Self {
         let mut site = Self::default();
         for line in text.lines().filter(|line| !line.starts_with('#')) {
-            if let [name, _, _, relation, "YES" | "FORCED", consumable, ..] = line.split_whitespace().collect::<Vec<_>>()[..] {
+            if let [name, _, _, relation, "YES" | "FORCED", consumable, ..] =
+                line.split_whitespace().collect::<Vec<_>>()[..]
+            {
                 let counted = match consumable {
                     "NO" => Counted::Not,
                     "YES" => Counted::ForEachSlot,
@@ -108,7 +116,8 @@ impl Site {
 
     fn environment(&self, needs: &Needs) -> Option<&str> {
         let exact = needs.cpus.to_string();
-        let rules: &[&str] = if needs.nodes == 1 { &["$pe_slots", &exact] } else { &[&exact, "$fill_up", "$round_robin"] };
+        let rules: &[&str] =
+            if needs.nodes == 1 { &["$pe_slots", &exact] } else { &[&exact, "$fill_up", "$round_robin"] };
         let found = rules.iter().find_map(|wanted| self.environments.iter().find(|(_, rule)| rule == wanted));
         self.chosen.as_deref().or(found.map(|(name, _)| name.as_str()))
     }
@@ -123,21 +132,27 @@ impl Site {
             })?;
             arguments.extend(words!["-pe", name, slots.to_string()]);
         }
-        let shares = |name: &str| if self.resources.get(name) == Some(&Counted::ForEachSlot) { needs.cpus } else { 1 };
+        let shares =
+            |name: &str| if self.resources.get(name) == Some(&Counted::ForEachSlot) { needs.cpus } else { 1 };
         let mut hard = Vec::from_iter(needs.time.map(|time| format!("h_rt={}", values::seconds(time))));
         if needs.gpus > 0 {
             // Where there is no such resource, Grid Engine will say so.
             let name = self.gpu_resource().unwrap_or(GPUS[0]);
-            hard.push(format!("{name}={}", (f64::from(needs.gpus) / f64::from(shares(name)) * 1e6).floor() / 1e6));
+            hard.push(format!(
+                "{name}={}",
+                (f64::from(needs.gpus) / f64::from(shares(name)) * 1e6).floor() / 1e6
+            ));
         }
         hard.extend(self.exclusive.iter().filter(|_| needs.exclusive).map(|name| format!("{name}=true")));
         let mut soft = None;
         if let Some(memory) = needs.memory.map(values::mebibytes) {
             let is_counted = |name: &&str| self.resources.get(*name).is_some_and(|it| *it != Counted::Not);
             let counted = MEMORY.into_iter().filter(is_counted);
-            let amounts: Vec<_> = counted.map(|name| format!("{name}={}M", memory.div_ceil(shares(name).into()))).collect();
+            let amounts: Vec<_> =
+                counted.map(|name| format!("{name}={}M", memory.div_ceil(shares(name).into()))).collect();
             // It is only a reading then, and `-w e` refuses every job that insists on a reading.
-            soft = (amounts.is_empty() && self.resources.contains_key("mem_free")).then(|| format!("mem_free={memory}M"));
+            soft = (amounts.is_empty() && self.resources.contains_key("mem_free"))
+                .then(|| format!("mem_free={memory}M"));
             hard.extend(amounts);
         }
         arguments.extend(hard.into_iter().flat_map(|request| words!["-l", request]));
@@ -164,17 +179,24 @@ mem_free mf MEMORY <= YES NO 0 0
 
     fn site(complexes: &str) -> Site {
         let environments = [("spread", "$fill_up"), ("four", "4"), ("smp", "$pe_slots")];
-        Site { environments: environments.map(|(a, b)| (a.into(), b.into())).into(), ..Site::with_resources(complexes) }
+        Site {
+            environments: environments.map(|(a, b)| (a.into(), b.into())).into(),
+            ..Site::with_resources(complexes)
+        }
     }
 
     #[test]
     fn a_request_follows_how_the_site_counts() {
         let request = |complexes, needs| site(complexes).request(&needs).unwrap().join(" ");
-        let needs = Needs { cpus: 4, memory: Some(Size::mib(4001)), gpus: 1, exclusive: true, ..Needs::default() };
+        let needs =
+            Needs { cpus: 4, memory: Some(Size::mib(4001)), gpus: 1, exclusive: true, ..Needs::default() };
         let expected = "-hard -pe smp 4 -l gpu=0.25 -l exclusive=true -l h_rss=4001M -l h_vmem=1001M";
         assert_eq!(request(COMPLEXES, needs), expected);
         let needs = Needs { nodes: 2, gpus: 0, ..needs };
-        assert_eq!(request("mem_free mf MEMORY <= YES NO 0 0", needs), "-hard -pe four 8 -soft -l mem_free=4001M");
+        assert_eq!(
+            request("mem_free mf MEMORY <= YES NO 0 0", needs),
+            "-hard -pe four 8 -soft -l mem_free=4001M"
+        );
         assert_eq!(request("", Needs { cpus: 3, ..needs }), "-hard -pe spread 6");
         assert!(Site::default().request(&needs).unwrap_err().0.contains("no parallel environment"));
     }

@@ -21,7 +21,9 @@ impl<'a> Element<'a> {
         for token in Tokenizer::from(text) {
             match token.ok()? {
                 Token::ElementStart { .. } if open.len() > DEPTH => return None,
-                Token::ElementStart { local, .. } => open.push(Self { tag: local.as_str(), ..Self::default() }),
+                Token::ElementStart { local, .. } => {
+                    open.push(Self { tag: local.as_str(), ..Self::default() })
+                }
                 Token::Attribute { local, value, .. } if local.as_str() == "name" => {
                     open.last_mut()?.name = value.as_str();
                 }

@@ -31,7 +31,9 @@ pub fn records(command: &str, heading: &str, text: &str) -> Result<Vec<Record>, 
     }
     let (mut records, mut is_between) = (Vec::<Record>::new(), true);
     for line in text.replace("\n\t", "").lines() {
-        if let Some(name) = line.strip_prefix(heading).filter(|name| is_between && name.starts_with(|c| c != ' ')) {
+        if let Some(name) =
+            line.strip_prefix(heading).filter(|name| is_between && name.starts_with(|c| c != ' '))
+        {
             records.push(Record { name: name.trim().into(), attributes: BTreeMap::new() });
         } else if let (Some(record), Some((name, value))) = (records.last_mut(), line.split_once(" = ")) {
             record.attributes.entry(name.trim().into()).or_insert_with(|| value.trim().into());
@@ -43,7 +45,8 @@ pub fn records(command: &str, heading: &str, text: &str) -> Result<Vec<Record>, 
 
 /// `None` if it has no tag, or ended on another server.
 pub fn job(record: &Record) -> Result<Option<Job>, Error> {
-    let value = |key| record.get(key).ok_or_else(|| Error(format!("qstat shows job {} with no {key}", record.name)));
+    let value =
+        |key| record.get(key).ok_or_else(|| Error(format!("qstat shows job {} with no {key}", record.name)));
     let Some(tag) = Tag::in_name(value("Job_Name")?) else { return Ok(None) };
     let comment = record.get("comment").unwrap_or_default();
     let state = match value("job_state")? {
@@ -56,7 +59,8 @@ pub fn job(record: &Record) -> Result<Option<Job>, Error> {
         _ => State::Running,
     };
     let reason = Some(comment.to_owned()).filter(|it| !it.is_empty() && state != State::Running);
-    let expected_start = record.get("estimated.start_time").filter(|_| state == State::Waiting).and_then(moment);
+    let expected_start =
+        record.get("estimated.start_time").filter(|_| state == State::Waiting).and_then(moment);
     Ok(Some(Job { id: Id::new(&record.name)?, tag, state, reason, expected_start }))
 }
 
@@ -66,7 +70,9 @@ const FINISHED: &str = "92";
 
 fn end(record: &Record) -> End {
     let time = |name| record.get(name).and_then(values::clock);
-    let is_overdue = time("resources_used.walltime").zip(time("Resource_List.walltime")).is_some_and(|(used, limit)| used >= limit);
+    let is_overdue = time("resources_used.walltime")
+        .zip(time("Resource_List.walltime"))
+        .is_some_and(|(used, limit)| used >= limit);
     match record.number("Exit_status") {
         Some(-29 | -28) => End::TimeLimit,
         Some(-27 | -26) => End::OutOfMemory,
@@ -92,9 +98,14 @@ pub fn cluster(server: &Record, queue: &Record, nodes: &[Record]) -> Result<Clus
     let choices = [of(Some(&queue.name)), of(None), nodes.iter().collect()];
     let size = |node: &Record| {
         let memory = node.get("resources_available.mem").and_then(values::size).unwrap_or(Size::ZERO);
-        Some((node.number("resources_available.ncpus")?, memory, node.number("resources_available.ngpus").unwrap_or(0)))
+        Some((
+            node.number("resources_available.ncpus")?,
+            memory,
+            node.number("resources_available.ngpus").unwrap_or(0),
+        ))
     };
-    let machines = by_size(choices.into_iter().find(|nodes| !nodes.is_empty()).into_iter().flatten().filter_map(size));
+    let machines =
+        by_size(choices.into_iter().find(|nodes| !nodes.is_empty()).into_iter().flatten().filter_map(size));
     if machines.is_empty() {
         return Err(Error(format!("pbsnodes -a shows no node with cores for the queue {}", queue.name)));
     }
@@ -129,7 +140,8 @@ b\n     queue = gpu\n     resources_available.ncpus = 4\n     resources_availabl
             "F\n    substate = 91\n    Exit_status = 271",
             "F\n    Exit_status = 265",
         ];
-        jobs.map(|rest| format!("Job Id: 7.pbs\n    Job_Name = a.dand\n\tori.t\n    job_state = {rest}\n\n")).concat()
+        jobs.map(|rest| format!("Job Id: 7.pbs\n    Job_Name = a.dand\n\tori.t\n    job_state = {rest}\n\n"))
+            .concat()
     }
 
     fn jobs(text: &str) -> Result<Vec<Job>, Error> {
@@ -149,7 +161,8 @@ b\n     queue = gpu\n     resources_available.ncpus = 4\n     resources_availabl
     #[test]
     fn a_queue_has_its_own_nodes_or_the_common_ones() {
         let text = "Queue: gpu\n    resources_max.nodect = 2\n\nQueue: workq\n    resources_max.walltime = 48:00:00\n\n";
-        let (queues, nodes) = (records("qstat", "Queue: ", text).unwrap(), records("pbsnodes", "", NODES).unwrap());
+        let (queues, nodes) =
+            (records("qstat", "Queue: ", text).unwrap(), records("pbsnodes", "", NODES).unwrap());
         let [gpu, work] = [0, 1].map(|at| cluster(&queues[at], &queues[at], &nodes).unwrap());
         assert_eq!((gpu.machines.len(), gpu.machines[0].gpus, gpu.max_nodes), (1, 2, Some(2)));
         assert_eq!((work.machines.len(), work.machines[0].memory), (1, Size::mib(2048)));

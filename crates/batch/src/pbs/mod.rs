@@ -13,7 +13,14 @@ use crate::{Error, IDS_AT_ONCE, Id, Job, Order, Settings, Submitted, script, val
 use answers::Record;
 
 const EXCUSES: Excuses = Excuses {
-    lost: &["end of file", "premature end", "protocol", "timed out", "connection reset", "communication failure"],
+    lost: &[
+        "end of file",
+        "premature end",
+        "protocol",
+        "timed out",
+        "connection reset",
+        "communication failure",
+    ],
     busy: &[
         "would exceed",
         "maximum number of jobs",
@@ -54,7 +61,12 @@ impl Pbs {
 
     fn arguments(&self, order: &Order) -> Vec<String> {
         let needs = order.needs;
-        let mut select = format!("select={}:ncpus={}:mpiprocs={}", needs.nodes, needs.cpus, needs.ranks.unwrap_or(needs.cpus));
+        let mut select = format!(
+            "select={}:ncpus={}:mpiprocs={}",
+            needs.nodes,
+            needs.cpus,
+            needs.ranks.unwrap_or(needs.cpus)
+        );
         select.extend(needs.memory.map(|size| format!(":mem={}mb", values::mebibytes(size))));
         select.extend((needs.gpus > 0).then(|| format!(":ngpus={}", needs.gpus)));
         let place = match (needs.nodes > 1, needs.exclusive) {
@@ -92,7 +104,8 @@ impl Pbs {
     fn show(&self, ids: &[Id], options: &[&str]) -> Result<Vec<Job>, Error> {
         let mut jobs = Vec::new();
         for ids in ids.chunks(IDS_AT_ONCE) {
-            let arguments: Vec<_> = options.iter().copied().chain(["-f"]).chain(ids.iter().map(Id::as_str)).collect();
+            let arguments: Vec<_> =
+                options.iter().copied().chain(["-f"]).chain(ids.iter().map(Id::as_str)).collect();
             let answer = self.commands.ask("qstat", &arguments)?;
             if !options.is_empty() && answer.complains_of(&[NO_HISTORY]) {
                 jobs.extend(self.show(ids, &[])?);
@@ -103,7 +116,11 @@ impl Pbs {
             let named = gone.flat_map(str::split_whitespace).chain(records.iter().map(|it| it.name.as_str()));
             let numbers: BTreeSet<_> = named.filter_map(|id| id.split('.').next()).collect();
             if let Some(id) = ids.iter().find(|id| !numbers.contains(id.number())) {
-                return Err(if answer.status.success() { Error(format!("qstat left out job {id}")) } else { answer.error() });
+                return Err(if answer.status.success() {
+                    Error(format!("qstat left out job {id}"))
+                } else {
+                    answer.error()
+                });
             }
             for record in &records {
                 jobs.extend(answers::job(record)?);
@@ -121,21 +138,25 @@ impl Pbs {
 /// Without arrays, which no bridge submits.
 fn ids(text: &str) -> Result<Vec<Id>, Error> {
     let ids = text.split_whitespace().filter(|id| !id.contains('['));
-    ids.map(|id| Id::new(id.split('@').next().unwrap_or(id)).map_err(|_| unreadable("qselect", text))).collect()
+    ids.map(|id| Id::new(id.split('@').next().unwrap_or(id)).map_err(|_| unreadable("qselect", text)))
+        .collect()
 }
 
 impl Dialect for Pbs {
     fn describe(&self) -> Result<Cluster, Error> {
         let server = self.one("Server: ", &["-B", "-f"])?;
         let queue = self.queue.as_deref().or(server.get("default_queue"));
-        let queue = queue.ok_or_else(|| Error("PBS has no default queue; give --partition one that qstat -Q lists".into()))?;
+        let queue = queue.ok_or_else(|| {
+            Error("PBS has no default queue; give --partition one that qstat -Q lists".into())
+        })?;
         let queue = self.one("Queue: ", &["-Q", "-f", queue])?;
         let nodes = answers::records("pbsnodes", "", &self.commands.output("pbsnodes", &["-a"])?)?;
         answers::cluster(&server, &queue, &nodes)
     }
 
     fn submit(&self, order: &Order) -> Submitted {
-        let script = script::write(System::Pbs, order, order.needs.time, self.commands.folder_of("qsub").as_deref());
+        let script =
+            script::write(System::Pbs, order, order.needs.time, self.commands.folder_of("qsub").as_deref());
         EXCUSES.judge(self.commands.submit("qsub", &self.arguments(order), &script))
     }
 

@@ -18,7 +18,10 @@ const LAUNCH_FAILED: i32 = 53;
 
 /// With no width, so that nothing is cut.
 pub fn format(columns: &[&str]) -> String {
-    format!("--Format={}", columns.iter().map(|name| format!("{name}:{BETWEEN}")).collect::<Vec<_>>().join(","))
+    format!(
+        "--Format={}",
+        columns.iter().map(|name| format!("{name}:{BETWEEN}")).collect::<Vec<_>>().join(",")
+    )
 }
 
 /// The heading shows that an answer with no rows is one.
@@ -60,7 +63,8 @@ pub fn accounts(text: &str) -> Result<Vec<Job>, Error> {
     let mut jobs = Vec::new();
     for [id, words, exit, name] in rows("sacct", ACCOUNTS[0], text)? {
         let Some(tag) = Tag::in_name(name) else { continue };
-        let codes = exit.split_once(':').and_then(|(code, signal)| Some((code.parse().ok()?, signal.parse().ok()?)));
+        let codes =
+            exit.split_once(':').and_then(|(code, signal)| Some((code.parse().ok()?, signal.parse().ok()?)));
         let codes = codes.ok_or_else(|| unreadable("sacct", exit))?;
         let state = words.split(' ').next().and_then(|word| state(word, codes));
         let state = state.ok_or_else(|| unreadable("sacct", words))?;
@@ -125,7 +129,8 @@ pub fn cluster(text: &str, named: Option<&str>) -> Result<Cluster, Error> {
     let rows = if text.is_empty() && named.is_some() { Vec::new() } else { rows("sinfo", NODES[0], text)? };
     for [partition, node, cpus, memory, gres, time, size] in rows {
         if named.is_some() || partition.ends_with('*') {
-            let number = |cell: &str| cell.trim_end_matches('+').parse::<u32>().map_err(|_| unreadable("sinfo", cell));
+            let number =
+                |cell: &str| cell.trim_end_matches('+').parse::<u32>().map_err(|_| unreadable("sinfo", cell));
             nodes.insert(node, (number(cpus)?, Size::mib(number(memory)?.into()), gpus(gres)));
             times.push(values::clock(time));
             sizes.push(size.rsplit('-').next().and_then(|most| most.parse().ok()));
@@ -193,7 +198,8 @@ main*;c;16;2000;gpu:a100:2(S:0,2),gpu:1,mps:100;1-00:00:00;1-4;
         assert_eq!(states(&jobs), expected);
         assert_eq!(jobs[0].expected_start, Some(Moment::from_micros(1_000_000_000)));
         assert_eq!(jobs[0].reason.as_deref(), Some("Priority"));
-        let expected = "[Ended(Cancelled), Ended(OutOfMemory), Ended(TimeLimit), Ended(NodeFailure), Ended(Preempted)]";
+        let expected =
+            "[Ended(Cancelled), Ended(OutOfMemory), Ended(TimeLimit), Ended(NodeFailure), Ended(Preempted)]";
         assert_eq!(states(&accounts(&table(SACCT)).unwrap()), expected);
     }
 

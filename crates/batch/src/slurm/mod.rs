@@ -42,11 +42,12 @@ pub struct Slurm {
 
 impl Slurm {
     pub fn open(mut commands: Commands, settings: Settings) -> Result<Self, Error> {
-        let unusable = ["-M", "--clusters", "--cluster", "-a", "--array", "-W", "--wait", "--wrap", "--test-only"];
+        let unusable =
+            ["-M", "--clusters", "--cluster", "-a", "--array", "-W", "--wait", "--wrap", "--test-only"];
         check_extra(&settings.extra, &["-p", "--partition"], &unusable)?;
         // A copy of dandori, or a script that calls it, shows only in what it says.
         while let Some(folder) = commands.folder_of("sbatch")
-            && commands.ask("sbatch", &["--version"])?.out.contains("dandori")
+            && commands.ask("sbatch", &["--version"])?.complains_of(&["is dandori"])
         {
             commands.pass_over(&folder);
         }
@@ -59,6 +60,8 @@ impl Slurm {
     fn arguments(&self, order: &Order, time: Option<Span>) -> Vec<String> {
         let needs = order.needs;
         let ranks = needs.ranks.unwrap_or(needs.cpus).min(needs.cpus);
+        // Slurm gives cores only to tasks, and to each as many. A whole node may have none to spare.
+        let each = if needs.exclusive { needs.cpus / ranks } else { needs.cpus.div_ceil(ranks) };
         // Of two options, the later counts.
         let mut arguments = self.extra.clone();
         arguments.extend(words![
@@ -72,9 +75,8 @@ impl Slurm {
             format!("--output={}", script::plain_or(&order.log, "/dev/null")),
             format!("--nodes={}", needs.nodes),
             format!("--ntasks-per-node={ranks}"),
-            format!("--cpus-per-task={}", needs.cpus / ranks),
+            format!("--cpus-per-task={each}"),
         ]);
-        arguments.extend((!needs.cpus.is_multiple_of(ranks)).then(|| format!("--mincpus={}", needs.cpus)));
         arguments.extend(self.partition.iter().map(|name| format!("--partition={name}")));
         arguments.extend(needs.memory.map(|size| format!("--mem={}M", values::mebibytes(size))));
         arguments.extend(time.map(|time| format!("--time={}", values::as_clock(time))));
@@ -118,13 +120,16 @@ impl Slurm {
 
 impl Dialect for Slurm {
     fn describe(&self) -> Result<Cluster, Error> {
-        let mut arguments = words!["--all", "--Node", answers::format(&answers::NODES)].to_vec();
-        arguments.extend(self.partition.iter().map(|name| format!("--partition={name}")));
+        let which = self.partition.as_ref().map_or("--all".into(), |name| format!("--partition={name}"));
+        let arguments = words![which, "--Node", answers::format(&answers::NODES)];
         answers::cluster(&self.commands.output("sinfo", &arguments)?, self.partition.as_deref())
     }
 
     fn submit(&self, order: &Order) -> Submitted {
-        let time = order.needs.time.map(|time| Span::seconds(values::seconds(time).next_multiple_of(60).cast_signed()));
+        let time = order
+            .needs
+            .time
+            .map(|time| Span::seconds(values::seconds(time).next_multiple_of(60).cast_signed()));
         let script = script::write(System::Slurm, order, time, self.commands.folder_of("srun").as_deref());
         EXCUSES.judge(self.commands.submit("sbatch", &self.arguments(order, time), &script))
     }
