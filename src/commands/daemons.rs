@@ -3,7 +3,7 @@
 use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context, Result};
-use dandori_agent::{Agent, Stopper};
+use dandori_agent::Stopper;
 use dandori_server::{Config, Server};
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
@@ -79,8 +79,8 @@ impl StopOnSignal {
         Ok(Self(stopper))
     }
 
-    pub fn guard(self, agent: &Agent) {
-        self.0.get_or_init(|| agent.stopper());
+    pub fn guard(self, stopper: Stopper) {
+        self.0.get_or_init(|| stopper);
     }
 }
 

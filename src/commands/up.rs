@@ -74,7 +74,7 @@ fn run_agent(home: &Home, flags: &UpFlags, own: &OwnServer, signals: StopOnSigna
             secret: invitation.secret,
         }),
     })?;
-    signals.guard(&agent);
+    signals.guard(agent.stopper());
 
     let name = agent.name().to_string();
     std::thread::scope(|scope| {

@@ -196,6 +196,7 @@ impl JobFlags {
             staging: None,
             terminal: false,
             slurm: None,
+            origin: None,
             folder: folder.into(),
             umask: Some(umask()),
             stdin: self.stdin.map_or(Input::Empty, |file| Input::File(file.into())),

@@ -23,8 +23,13 @@ pub struct Identity {
 }
 
 impl Identity {
-    /// The saved one, where it will do. Otherwise the agent joins.
-    pub fn establish(folder: &Path, name: Option<String>, join: Option<JoinToken>) -> Result<Self> {
+    /// The saved one, where it will do. Otherwise the agent joins, by default as the host's name and `suffix`.
+    pub fn establish(
+        folder: &Path,
+        name: Option<String>,
+        suffix: &str,
+        join: Option<JoinToken>,
+    ) -> Result<Self> {
         let path = folder.join("node.json");
         let saved = load::<Self>(&path);
         let Some(join) = join else {
@@ -38,7 +43,9 @@ impl Identity {
         };
 
         let saved = saved.ok().flatten().filter(|saved| saved.cluster == join.cluster);
-        let name = name.or_else(|| Some(saved.as_ref()?.name.clone())).unwrap_or_else(hardware::host_name);
+        let name = name
+            .or_else(|| Some(saved.as_ref()?.name.clone()))
+            .unwrap_or_else(|| hardware::host_name() + suffix);
         // The server may have moved, and the join token may have expired since it was first used.
         let moved = saved.clone().map(|saved| Self { url: join.url.clone(), pin: join.pin, ..saved });
         let identity = match moved.filter(|moved| moved.name == name && !moved.is_revoked()) {
@@ -97,7 +104,7 @@ impl Offer {
     }
 }
 
-fn load<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
+pub fn load<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
     match fs::read(path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
         bytes => Ok(Some(serde_json::from_slice(&bytes?)?)),

@@ -27,39 +27,44 @@ pub enum Event {
 }
 
 /// Readable when there are events.
-pub struct Inbox {
-    events: mpsc::Receiver<Event>,
+pub struct Inbox<E = Event> {
+    events: mpsc::Receiver<E>,
     signal: Arc<OwnedFd>,
 }
 
-#[derive(Clone)]
-pub struct Post {
-    events: mpsc::Sender<Event>,
+pub struct Post<E = Event> {
+    events: mpsc::Sender<E>,
     signal: Arc<OwnedFd>,
 }
 
-pub fn open() -> io::Result<(Inbox, Post)> {
+impl<E> Clone for Post<E> {
+    fn clone(&self) -> Self {
+        Self { events: self.events.clone(), signal: Arc::clone(&self.signal) }
+    }
+}
+
+pub fn open<E>() -> io::Result<(Inbox<E>, Post<E>)> {
     let signal = Arc::new(rustix::event::eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?);
     let (sender, events) = mpsc::channel();
     Ok((Inbox { events, signal: Arc::clone(&signal) }, Post { events: sender, signal }))
 }
 
-impl Inbox {
-    pub fn take(&self) -> Vec<Event> {
+impl<E> Inbox<E> {
+    pub fn take(&self) -> Vec<E> {
         rustix::io::read(&self.signal, &mut [0; 8]).ok();
         self.events.try_iter().collect()
     }
 }
 
-impl AsFd for Inbox {
+impl<E> AsFd for Inbox<E> {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.signal.as_fd()
     }
 }
 
-impl Post {
+impl<E> Post<E> {
     /// Returns whether the agent is still there.
-    pub fn send(&self, event: Event) -> bool {
+    pub fn send(&self, event: E) -> bool {
         self.events.send(event).is_ok() && rustix::io::write(&self.signal, &1u64.to_ne_bytes()).is_ok()
     }
 }

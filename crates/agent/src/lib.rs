@@ -38,7 +38,8 @@ use std::time::SystemTime;
 use dandori_model::Moment;
 
 pub use account::own_account_name;
-pub use agent::{Agent, Config, Stopper};
+pub use agent::{Agent, Config, FAREWELL, Stopper, now};
+pub use scratch::sweep;
 
 /// The first argument with which the binary must call [`keeper_main`] and nothing else.
 pub const KEEPER_ARGUMENT: &str = "__keeper";

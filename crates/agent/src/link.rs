@@ -4,11 +4,14 @@ use std::io;
 use std::sync::mpsc::{self, TryRecvError};
 use std::time::Duration;
 
-use dandori_client::Client;
+use anyhow::{Result, bail};
+use dandori_client::{Client, Error};
 use dandori_model::wire::{Exchange, Reply};
 use dandori_model::{Span, limits};
 
+use crate::book::Book;
 use crate::inbox::{Event, Post, detach};
+use crate::now;
 use crate::spool::random;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(20);
@@ -29,7 +32,7 @@ pub struct BackOff {
 
 impl BackOff {
     /// The first is anywhere in the spread, and no later one is below half of it.
-    pub fn next(&mut self) -> Duration {
+    pub fn pause(&mut self) -> Duration {
         let (is_first, chance) = (self.last.is_zero(), fastrand::Rng::with_seed(random()).f64());
         self.last = (self.last * 2).clamp(FIRST_PAUSE.max(self.spread), LONGEST_PAUSE.max(self.spread * 2));
         let shortest = if is_first { FIRST_PAUSE / 2 } else { self.last / 2 };
@@ -37,7 +40,7 @@ impl BackOff {
     }
 
     pub fn sleep(&mut self) {
-        std::thread::sleep(self.next());
+        std::thread::sleep(self.pause());
     }
 
     pub fn reset(&mut self) {
@@ -63,6 +66,8 @@ pub struct Link {
     is_listening: bool,
     back_off: BackOff,
     patience: Duration,
+    /// Why the last exchange failed.
+    outage: Option<String>,
 }
 
 impl Link {
@@ -82,6 +87,7 @@ impl Link {
             is_listening: false,
             back_off: BackOff::default(),
             patience: FIRST_PATIENCE,
+            outage: None,
         })
     }
 
@@ -90,8 +96,40 @@ impl Link {
         self.exchanges.send((exchange, self.patience)).ok();
     }
 
+    /// Tells the book, and says whether the server has answered. It fails if the server will not have the node.
+    pub fn hear(
+        &mut self,
+        answer: dandori_client::Result<Reply>,
+        book: &mut Book,
+        node: &str,
+    ) -> Result<bool> {
+        match answer {
+            Ok(reply) => {
+                if self.outage.take().is_some() {
+                    log::info!("the server answers again");
+                }
+                self.answered(&reply);
+                book.replied(now(), reply);
+            }
+            Err(error) if error.is_bad_token() => bail!(
+                "the server at {} does not know this node's token: the node {node} was removed, or another machine has \
+                 taken its name; to join again, give --join a token from `dandori node token`",
+                self.client.url()
+            ),
+            Err(error @ Error::Refused { status: 409, .. }) => return Err(error.into()),
+            Err(error) => {
+                let cause = error.to_string();
+                if self.outage.replace(cause.clone()).as_ref() != Some(&cause) {
+                    log::warn!("{cause}; jobs go on, and the agent keeps trying");
+                }
+                book.failed(now(), self.failed());
+            }
+        }
+        Ok(self.outage.is_none())
+    }
+
     /// Makes sure that a bell request is open, until the next [`Event::Rung`].
-    pub fn answered(&mut self, reply: &Reply) {
+    fn answered(&mut self, reply: &Reply) {
         self.back_off.reset();
         self.patience = FIRST_PATIENCE;
         if reply.wants_hello {
@@ -111,19 +149,19 @@ impl Link {
 
     /// Returns the pause before the next exchange. An open bell request may hang on the server that was lost, so
     /// it is left to itself, and the next reply is followed by a new one.
-    pub fn failed(&mut self) -> Duration {
+    fn failed(&mut self) -> Duration {
         if std::mem::take(&mut self.is_listening) {
             (self.listen, self.bell) = (None, self.bell + 1);
         }
         self.patience = (self.patience * 2).min(LONGEST_PATIENCE);
-        self.back_off.next()
+        self.back_off.pause()
     }
 
     /// Returns the pause before the exchange that is called for, if one is.
     pub fn rung(&mut self, ring: Ring) -> Option<Duration> {
         (ring.bell == self.bell).then(|| {
             self.is_listening = false;
-            if ring.is_answered { Duration::ZERO } else { self.back_off.next() }
+            if ring.is_answered { Duration::ZERO } else { self.back_off.pause() }
         })
     }
 
@@ -159,7 +197,7 @@ mod tests {
 
     fn pauses(spread: Duration) -> Vec<Duration> {
         let mut back_off = BackOff { spread, ..BackOff::default() };
-        (0..12).map(|_| back_off.next()).collect()
+        (0..12).map(|_| back_off.pause()).collect()
     }
 
     #[test]

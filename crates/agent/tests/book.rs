@@ -72,6 +72,7 @@ fn launch() -> JobLaunch {
     let launch = Launch {
         staging: None,
         terminal: false,
+        origin: None,
         slurm: None,
         whereabouts: None,
         program: Program::Command(vec!["true".into()]),
@@ -146,7 +147,11 @@ fn simulate(seed: u64) {
                     assert!(runs.iter().all(|run| !server.placed.contains_key(run)), "seed {seed}");
                     forgotten += runs.len() as u32;
                 }
-                Effect::Steer(..) | Effect::Step(..) | Effect::Signal(..) | Effect::Survey => unreachable!(),
+                Effect::Withdraw(_)
+                | Effect::Steer(..)
+                | Effect::Step(..)
+                | Effect::Signal(..)
+                | Effect::Survey => unreachable!(),
             }
         }
         assert!(running.len() <= SLOTS, "seed {seed}: more runs than slots");

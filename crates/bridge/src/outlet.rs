@@ -10,7 +10,7 @@ use std::sync::{Arc, mpsc};
 use dandori_agent::protocol::{Fetched, Outcome, Site, Urgency};
 use dandori_agent::spool::Spool;
 use dandori_model::bridge::{Cluster, Queued, System};
-use dandori_model::wire::{Assignment, Gauge, JobLaunch, Sampled, Steering};
+use dandori_model::wire::{Assignment, Gauge, JobLaunch, Sampled, Signal, Steering};
 use dandori_model::{Moment, RunId, Span, StepId};
 
 /// An outlet works on threads of its own, which end when it is dropped and leave its jobs running.
@@ -89,6 +89,8 @@ pub enum Command {
     Steer(RunId, Steering),
     /// It may be repeated, and starts the step once.
     Step(RunId, StepId),
+    /// It may be repeated, and sends the signal once.
+    Signal(RunId, Signal),
     /// So much of the run's forwarded input is in its spool.
     Input(RunId, Fetched),
     /// These have ended or were given back, and their files can go.

@@ -6,6 +6,7 @@ use dandori_model::api::{
     ActionReport, ActionRequest, Invitation, InvitationRequest, JobPage, JobQuery, LogCursor, LogQuery,
     NEXT_HEADER, PieceQuery, Progress, Status, Stored, TaskPage, TaskQuery, WaitRequest,
 };
+use dandori_model::samples::RunSamples;
 use dandori_model::{JobDetail, JobId, Node, Span, Submission, Target};
 use serde::Serialize;
 
@@ -51,6 +52,11 @@ impl Client {
 
     pub fn tasks(&self, job: JobId, query: &TaskQuery) -> Result<TaskPage> {
         self.get_json(&format!("jobs/{job}/tasks"), query)
+    }
+
+    /// Of the latest attempt.
+    pub fn samples(&self, target: Target) -> Result<Vec<RunSamples>> {
+        self.get_json(&format!("jobs/{target}/samples"), &())
     }
 
     pub fn act(&self, request: &ActionRequest) -> Result<ActionReport> {

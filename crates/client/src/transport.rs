@@ -80,6 +80,11 @@ impl Client {
         Self { patience: Some(patience), ..self.clone() }
     }
 
+    /// A clone that shows another token, which a server has made.
+    pub fn with_token(&self, token: &str) -> Self {
+        Self { authorization: format!("Bearer {token}"), ..self.clone() }
+    }
+
     /// All its addresses, as [`Self::new`] takes them.
     pub fn url(&self) -> &str {
         &self.servers.list

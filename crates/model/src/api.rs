@@ -22,6 +22,9 @@ pub struct Problem {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Status {
     pub version: String,
+    /// The same for a server and its standbys, and for no other.
+    #[serde(default)]
+    pub cluster: String,
     /// Whom the token stands for.
     pub user: String,
     pub admin: bool,

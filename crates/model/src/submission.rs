@@ -8,6 +8,7 @@ use utoipa::ToSchema;
 use crate::apps::Filled;
 use crate::files::Staging;
 use crate::notices::Notify;
+use crate::origin::Origin;
 use crate::slurm::Batch;
 use crate::whereabouts::Whereabouts;
 use crate::{
@@ -123,6 +124,9 @@ pub struct Launch {
     /// Set for a job of `sbatch` or `srun`, or of a script with `#SBATCH` lines.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub slurm: Option<Box<Batch>>,
+    /// Set by a bridge from another server.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub origin: Option<Box<Origin>>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -363,6 +367,7 @@ impl Launch {
             staging: None,
             terminal: false,
             slurm: None,
+            origin: None,
         }
     }
 
@@ -395,6 +400,7 @@ impl Launch {
         self.whereabouts.as_ref().map_or(Ok(()), Whereabouts::check)?;
         self.staging.as_ref().map_or(Ok(()), Staging::check)?;
         self.slurm.as_deref().map_or(Ok(()), Batch::check)?;
+        self.origin.as_deref().map_or(Ok(()), Origin::check)?;
         let mut paths = vec![&self.folder];
         if let Input::File(path) = &self.stdin {
             paths.push(path);

@@ -32,6 +32,10 @@ value!(Address(String), address);
 value!(ShellCommand(String), command);
 value!(Pause(Span), pause);
 value!(Cores(f32), cores);
+value!(Partition(String), partition);
+value!(Argument(String), argument);
+value!(MostJobs(u32), |text| count(text, 1, 1_000_000));
+value!(MostPilots(u32), |text| count(text, 0, 1000));
 
 fn devices(text: &str) -> Result<Devices, Invalid> {
     if text.trim().eq_ignore_ascii_case("none") {
@@ -67,6 +71,25 @@ fn command(text: &str) -> Result<String, Invalid> {
     let is_sound = !text.trim().is_empty() && text.len() <= limits::COMMENT_BYTES && !text.contains('\0');
     let problem = || Invalid(format!("give a command of 1 to {} bytes", limits::COMMENT_BYTES));
     is_sound.then(|| text.into()).ok_or_else(problem)
+}
+
+/// Slurm takes several with commas, and the others a host after an `@`.
+fn partition(text: &str) -> Result<String, Invalid> {
+    let is_sound = text.len() <= limits::NAME_BYTES
+        && text.starts_with(|c: char| c.is_ascii_alphanumeric() || c == '_')
+        && text.chars().all(|c| c.is_ascii_graphic());
+    is_sound.then(|| text.into()).ok_or_else(|| Invalid("give the name of a partition or a queue".into()))
+}
+
+fn argument(text: &str) -> Result<String, Invalid> {
+    let is_sound = (1..=limits::COMMENT_BYTES).contains(&text.len()) && !text.contains(['\0', '\n']);
+    let problem = || Invalid(format!("give one word of 1 to {} bytes, on one line", limits::COMMENT_BYTES));
+    is_sound.then(|| text.into()).ok_or_else(problem)
+}
+
+fn count(text: &str, least: u32, most: u32) -> Result<u32, Invalid> {
+    let count = text.trim().parse().ok().filter(|count| (least..=most).contains(count));
+    count.ok_or_else(|| Invalid(format!("give a number from {least} to {most}")))
 }
 
 fn pause(text: &str) -> Result<Span, Invalid> {

@@ -6,9 +6,9 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, bail};
-use dandori_client::{Client, Error};
-use dandori_model::wire::{Assignment, Begun, Ending, JobLaunch, Reply, Traits};
+use anyhow::Result;
+use dandori_client::Client;
+use dandori_model::wire::{Assignment, Begun, Ending, JobLaunch, Traits};
 use dandori_model::{Input, RunId};
 use rustix::event::{PollFd, PollFlags, Timespec};
 
@@ -27,7 +27,7 @@ use crate::upload::Uploads;
 use crate::{hardware, wall_clock};
 
 /// How long a stopping agent tries to hand in what it has. The next one hands in the rest.
-const FAREWELL: Duration = Duration::from_secs(2);
+pub const FAREWELL: Duration = Duration::from_secs(2);
 const PROBE_PAUSE: Duration = Duration::from_secs(2);
 
 pub struct Agent {
@@ -49,16 +49,13 @@ pub struct Agent {
     fetchers: HashMap<RunId, Fetcher>,
     /// The runs that may have files of their own in the spool, and in which part of it.
     with_files: HashMap<RunId, Spool>,
-
-    /// Why the last exchange failed.
-    outage: Option<String>,
     /// When to see whether the node's trouble has passed.
     probe_at: Option<Instant>,
     leave_at: Option<Instant>,
 }
 
 #[derive(Clone)]
-pub struct Stopper(Post);
+pub struct Stopper(pub Post);
 
 impl Stopper {
     /// Running jobs go on.
@@ -67,7 +64,7 @@ impl Stopper {
     }
 }
 
-fn now() -> Now {
+pub fn now() -> Now {
     Now { wall: wall_clock(), steady: Instant::now() }
 }
 
@@ -126,6 +123,7 @@ impl Agent {
                 Effect::Steer(run, steering) => self.pool.steer(run, steering),
                 Effect::Step(run, step) => self.pool.tell(run, &Command::Step { run, step }),
                 Effect::Signal(run, signal) => self.pool.tell(run, &Command::Signal { run, signal }),
+                Effect::Withdraw(_) => {}
                 Effect::Survey => self.surveyor.refresh(),
                 Effect::Forget(runs) => {
                     let with_files: Vec<_> =
@@ -251,7 +249,11 @@ impl Agent {
 
     fn event(&mut self, event: Event) -> Result<()> {
         match event {
-            Event::Answered(answer) => self.answered(answer)?,
+            Event::Answered(answer) => {
+                if !self.link.hear(answer, &mut self.book, &self.name)? {
+                    self.leave_at = self.leave_at.map(|_| Instant::now());
+                }
+            }
             Event::Rung(ring) => {
                 self.link.rung(ring).into_iter().for_each(|pause| self.book.rung(now(), pause))
             }
@@ -268,34 +270,6 @@ impl Agent {
             Event::Stop => {
                 self.leave_at.get_or_insert(Instant::now() + FAREWELL);
                 self.book.stop(now());
-            }
-        }
-        Ok(())
-    }
-
-    fn answered(&mut self, answer: dandori_client::Result<Reply>) -> Result<()> {
-        match answer {
-            Ok(reply) => {
-                if self.outage.take().is_some() {
-                    log::info!("the server answers again");
-                }
-                self.link.answered(&reply);
-                self.book.replied(now(), reply);
-            }
-            Err(error) if error.is_bad_token() => bail!(
-                "the server at {} does not know this node's token: the node {} was removed, or another machine has \
-                 taken its name; to join again, give --join a token from `dandori node token`",
-                self.client.url(),
-                self.name
-            ),
-            Err(error @ Error::Refused { status: 409, .. }) => return Err(error.into()),
-            Err(error) => {
-                let cause = error.to_string();
-                if self.outage.replace(cause.clone()).as_ref() != Some(&cause) {
-                    log::warn!("{cause}; jobs go on, and the agent keeps trying");
-                }
-                self.leave_at = self.leave_at.map(|_| Instant::now());
-                self.book.failed(now(), self.link.failed());
             }
         }
         Ok(())

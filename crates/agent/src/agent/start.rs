@@ -48,7 +48,7 @@ impl Agent {
         let memory =
             memory.context("cannot tell how much memory this machine has; state it with --memory")?;
         let capacity = Resources { cpus: offer.cpus.unwrap_or_else(hardware::cpus), memory };
-        let identity = Identity::establish(&folder, config.name, config.join)?;
+        let identity = Identity::establish(&folder, config.name, "", config.join)?;
         let (client, spool) = (identity.client()?, Spool::of_cluster(&folder, &identity.cluster));
         let key = Key::establish(&folder, &identity.cluster)
             .with_context(|| format!("cannot write to {}", folder.display()))?;
@@ -93,7 +93,6 @@ impl Agent {
             only_account,
             fetchers: HashMap::new(),
             with_files: HashMap::new(),
-            outage: None,
             probe_at: Some(Instant::now()),
             leave_at: None,
             name,

@@ -3,11 +3,13 @@
 
 mod orders;
 mod samples;
+mod waiting;
 
 use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use dandori_model::bridge::Queued;
 use dandori_model::learn::Survey;
 use dandori_model::wire::{
     Assignment, Begun, Captured, Ended, Exchange, Gauge, Hello, JobLaunch, PROTOCOL, Reply, Report, Sampled,
@@ -35,7 +37,10 @@ pub struct Now {
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Effect {
+    /// Behind a bridge the run then waits, until [`Book::started`].
     Start(Arc<JobLaunch>, Assignment),
+    /// Give it back, unless it turns out to have begun.
+    Withdraw(RunId),
     Steer(RunId, Steering),
     Step(RunId, StepId),
     Signal(RunId, Signal),
@@ -57,11 +62,15 @@ pub struct Book {
     sequence: u64,
     /// Begun, and not yet known to the server as ended.
     runs: BTreeMap<RunId, Run>,
+    /// Those of `runs` that wait behind a bridge.
+    waiting: BTreeMap<RunId, News<Queued>>,
     lanes: HashMap<JobId, Lane>,
     reports: VecDeque<Report>,
     /// The reports of the exchange that is on its way.
     in_flight: Option<Vec<Report>>,
     owes_hello: bool,
+    /// The capacity has changed since the last hello.
+    is_resized: bool,
     due: Option<Instant>,
     trouble: Option<String>,
     is_out_of_memory: bool,
@@ -122,10 +131,12 @@ impl Book {
             profile,
             sequence: 0,
             runs: BTreeMap::new(),
+            waiting: BTreeMap::new(),
             lanes: HashMap::new(),
             reports: VecDeque::new(),
             in_flight: None,
             owes_hello: true,
+            is_resized: false,
             due: Some(now.steady),
             trouble: None,
             is_out_of_memory: false,
@@ -175,26 +186,33 @@ impl Book {
         if self.in_flight.is_some() || self.due.is_none_or(|due| due > now.steady) {
             return None;
         }
+        if std::mem::take(&mut self.is_resized) {
+            self.owe_hello();
+        }
         let reports = self.take_reports();
         self.due = (!self.reports.is_empty()).then_some(now.steady);
         self.lanes.values_mut().for_each(|lane| lane.vacant = 0);
         self.lanes.retain(|_, lane| lane.running > 0);
         self.sequence += 1;
         self.in_flight = Some(reports.clone());
+        let mut queued: Vec<_> =
+            self.waiting.values_mut().filter_map(|it| it.take(self.owes_hello)).collect();
+        let has_begun = |begun: &Begun| !self.waiting.contains_key(&begun.run);
         let hello = self.owes_hello.then(|| Hello {
             version: VERSION.into(),
             life: self.profile.life.clone(),
             capacity: self.profile.capacity,
-            begun: self.runs.values().map(|run| run.begun).collect(),
-            queued: Vec::new(),
+            begun: self.runs.values().map(|run| run.begun).filter(has_begun).collect(),
+            queued: std::mem::take(&mut queued),
         });
+        let queued = queued.into_iter().map(Report::Queued);
         Some(Exchange {
             protocol: PROTOCOL,
             serial: Serial { session: self.profile.session, sequence: self.sequence },
             now: now.wall,
             hello,
             trouble: self.trouble.clone().or_else(|| self.is_stopping.then(|| STOPPING.into())),
-            reports: self.take_samples().into_iter().chain(reports).collect(),
+            reports: queued.chain(self.take_samples()).chain(reports).collect(),
             gauges: self.gauges.values_mut().filter_map(|gauge| gauge.take(self.owes_hello)).collect(),
             is_out_of_memory: self.is_out_of_memory,
             traits: self.traits.take(self.owes_hello),
@@ -238,8 +256,13 @@ impl Book {
         for report in self.in_flight.take().into_iter().flatten().rev() {
             self.reports.push_front(report);
         }
+        self.owe_hello();
+        self.due = Some(now.steady + pause);
+    }
+
+    fn owe_hello(&mut self) {
         self.lanes.values_mut().for_each(|lane| lane.held.clear());
-        (self.owes_hello, self.due) = (true, Some(now.steady + pause));
+        self.owes_hello = true;
     }
 
     /// The server wants an exchange, or may have restarted. It is made within `pause`.
@@ -276,7 +299,9 @@ impl Book {
 
     /// A run that was to start has not begun, and never will.
     pub fn refused(&mut self, now: Now, id: RunId) {
-        if self.leave(id).is_some() {
+        if let Some(job) = self.leave(id) {
+            // Nothing may be left for them to follow.
+            self.give_back(now, |held| held.assignment.job == job);
             self.runs.remove(&id);
             self.samples.remove(&id);
             self.reports.retain(|report| !matches!(report, Report::Started(begun) if begun.run == id));
@@ -288,6 +313,13 @@ impl Book {
         if trouble != self.trouble {
             self.trouble = trouble;
             self.give_back(now, |_| true);
+            self.due_by(now.steady);
+        }
+    }
+
+    pub fn set_capacity(&mut self, now: Now, capacity: Resources) {
+        if std::mem::replace(&mut self.profile.capacity, capacity) != capacity {
+            self.is_resized = true;
             self.due_by(now.steady);
         }
     }

@@ -28,13 +28,13 @@ impl Book {
             Order::Signal { run, signal } => {
                 self.effects.extend(self.is_running(run).then_some(Effect::Signal(run, signal)))
             }
-            Order::Withdraw(_) => {}
+            Order::Withdraw(run) if self.is_waiting(run) => self.effects.push(Effect::Withdraw(run)),
             Order::Survey => self.effects.push(Effect::Survey),
             Order::Recall(job) => self.give_back(now, |held| held.assignment.job == job),
             Order::Steer { run, steering } if self.is_running(run) => {
                 self.effects.push(Effect::Steer(run, steering));
             }
-            Order::Steer { run, .. } => {
+            Order::Steer { run, .. } | Order::Withdraw(run) => {
                 for lane in self.lanes.values_mut() {
                     if let Some(place) = lane.held.iter().position(|held| held.assignment.run == run) {
                         lane.held.remove(place);
@@ -62,13 +62,18 @@ impl Book {
     /// Begins a run in the room of one that has ended.
     pub(super) fn succeed(&mut self, now: Now, launch: Arc<JobLaunch>, assignment: Assignment) {
         let begun = self.begin(now, launch, assignment);
-        self.reports.push_back(Report::Started(begun));
-        self.due_by(now.steady + GATHER);
+        if !self.is_waiting(begun.run) {
+            self.reports.push_back(Report::Started(begun));
+            self.due_by(now.steady + GATHER);
+        }
     }
 
     fn begin(&mut self, now: Now, launch: Arc<JobLaunch>, assignment: Assignment) -> Begun {
         let begun = Begun { run: assignment.run, job: assignment.job, at: now.wall };
-        self.enter(begun);
+        match assignment.forward {
+            Some(_) => self.enter_waiting(now, begun.run, begun.job),
+            None => self.enter(begun),
+        }
         self.effects.push(Effect::Start(launch, assignment));
         begun
     }
@@ -82,6 +87,7 @@ impl Book {
     pub(super) fn leave(&mut self, id: RunId) -> Option<JobId> {
         let run = self.runs.get_mut(&id).filter(|run| run.is_running)?;
         run.is_running = false;
+        self.waiting.remove(&id);
         self.gauges.remove(&id);
         self.ready.remove(&id);
         self.lanes.get_mut(&run.begun.job)?.running -= 1;

@@ -129,7 +129,8 @@ impl Job {
 
     /// Set for a job of Slurm's commands.
     pub fn allocation<'a>(&'a self, assignment: &'a Assignment) -> Option<Allocation<'a>> {
-        let (batch, facts) = self.launch().slurm.as_deref().zip(self.given.slurm.as_deref())?;
+        let facts = self.launch().origin.as_ref().map_or(&self.given.slurm, |origin| &origin.slurm);
+        let (batch, facts) = self.launch().slurm.as_deref().zip(facts.as_deref())?;
         let (nodes, place) = match &assignment.gang {
             Some(gang) => {
                 (gang.members.iter().map(|it| (it.node.as_str(), it.cpus)).collect(), gang.place as usize)

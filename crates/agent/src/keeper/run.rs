@@ -58,6 +58,7 @@ enum Cut {
 impl Run {
     /// [`Self::advance`] must follow this, and every order.
     pub fn new(job: Rc<Job>, assignment: Assignment, begun: Begun) -> Self {
+        let assignment = job.launch().origin.iter().fold(assignment, |own, origin| origin.applied_to(own));
         Self {
             begun,
             setting: Setting::new(job, &assignment),

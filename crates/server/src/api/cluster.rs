@@ -20,6 +20,7 @@ pub async fn status(State(shared): App, caller: Caller) -> Result<Json<Status>> 
     let up = || nodes.iter().filter(|node| node.state == NodeState::Up);
     Ok(Json(Status {
         version: VERSION.into(),
+        cluster: shared.cluster.id.clone(),
         user: caller.user,
         admin: caller.is_admin,
         started: shared.started,

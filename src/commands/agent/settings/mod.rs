@@ -1,5 +1,7 @@
 //! What a node's owner sets: by flags, which are remembered, or in the `[agent]` table of `settings.toml`.
 
+mod bridge;
+
 use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::io::{ErrorKind, Write};
@@ -8,11 +10,16 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 use dandori_agent::sense::{HealthCheck, Lending, Terms};
+use dandori_bridge::outlet;
+use dandori_model::bridge::System;
 use dandori_model::{Size, Span, check_labels, limits};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use serde_json::{Map, Value};
 
-use super::values::{Address, Cores, DeviceList, Folder, Label, OnReclaim, Pause, ShellCommand, User};
+use super::values::{
+    Address, Argument, Cores, DeviceList, Folder, Label, MostJobs, MostPilots, OnReclaim, Partition, Pause,
+    ShellCommand, User,
+};
 
 const HEALTH_EVERY: Span = Span::seconds(30);
 const HEALTH_TIMEOUT: Span = Span::seconds(30);
@@ -72,9 +79,35 @@ pub struct AgentSettings {
     /// What running jobs do while it is not lent [default: suspend]
     #[arg(long, value_name = "WHAT", help_heading = LENDING)]
     on_reclaim: Option<OnReclaim>,
+
+    /// Pass jobs on to `slurm`, `gridengine`, `pbs` or another `dandori`, and run none here
+    #[arg(long, value_name = "KIND", help_heading = BRIDGE)]
+    bridge: Option<Written<System>>,
+    /// The partition or queue there [default: that system's own]
+    #[arg(long, value_name = "NAME", help_heading = BRIDGE)]
+    partition: Option<Written<Partition>>,
+    /// One more word for sbatch or qsub, such as --submit-arg=--account=lab. Repeat it for more
+    #[arg(long = "submit-arg", value_name = "WORD", allow_hyphen_values = true, help_heading = BRIDGE)]
+    submit_args: Vec<Written<Argument>>,
+    /// A folder that the compute nodes share with this machine [default: in the agent's home]
+    #[arg(long, value_name = "DIR", value_parser = absolute, help_heading = BRIDGE)]
+    bridge_folder: Option<Written<Folder>>,
+    /// The most jobs that it has there at once [default: as many as --cpus allows]
+    #[arg(long, value_name = "N", help_heading = BRIDGE)]
+    max_jobs: Option<Written<MostJobs>>,
+    /// The most allocations that run short tasks one after another. With 0 each task is a job [default: 4]
+    #[arg(long, value_name = "N", help_heading = BRIDGE)]
+    pilots: Option<Written<MostPilots>>,
+    /// How long such an allocation waits for more tasks [default: 20s]
+    #[arg(long, value_name = "SPAN", help_heading = BRIDGE)]
+    pilot_idle: Option<Written<Pause>>,
+    /// The pause between two queries of the queue there [default: 5s, and for dandori up to 2s]
+    #[arg(long, value_name = "SPAN", help_heading = BRIDGE)]
+    poll: Option<Written<Pause>>,
 }
 
 const OFFER: &str = "What it offers (remembered)";
+const BRIDGE: &str = "A bridge to another cluster (remembered)";
 const HEALTH: &str = "Health (remembered)";
 const LENDING: &str = "Lending a workstation (remembered)";
 
@@ -94,7 +127,12 @@ impl AgentSettings {
     }
 
     /// These flags, over those of earlier starts, over the settings file.
-    pub fn settle(self, forget: &[String], file: Self, folder: &Path) -> Result<Terms> {
+    pub fn settle(
+        self,
+        forget: &[String],
+        file: Self,
+        folder: &Path,
+    ) -> Result<(Terms, Option<outlet::Settings>)> {
         let path = folder.join("flags.json");
         let forgets_all = forget.iter().any(|key| key == "all");
         let saved = if forgets_all { Entries::new() } else { load(&path)? };
@@ -107,11 +145,12 @@ impl AgentSettings {
         }
         flags.extend(given);
         entries.extend(flags.clone());
-        let terms = serde_json::from_value::<Self>(entries.into())?.terms()?;
+        let settled = serde_json::from_value::<Self>(entries.into())?;
+        let (bridge, terms) = (settled.bridge()?, settled.terms()?);
         if forgets_all || flags != saved {
             save(&path, &flags).with_context(|| format!("cannot write {}", path.display()))?;
         }
-        Ok(terms)
+        Ok((terms, bridge))
     }
 
     fn entries(&self) -> Result<Entries> {
