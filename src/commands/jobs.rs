@@ -207,6 +207,8 @@ fn waiting(wait: &Wait) -> Option<String> {
         Wait::Folder { .. } => "free nodes lack its folder".into(),
         Wait::Barred { .. } => "no node may run it; see `dandori why`".into(),
         Wait::Owner => "its node's owner is back".into(),
+        Wait::Forwarded { node, .. } => format!("waits in the queue of {node}"),
+        Wait::BridgeFull => "waits for room on a bridge".into(),
         Wait::WholeNode => "waits for a whole node".into(),
         _ => return None,
     })

@@ -140,7 +140,7 @@ fn await_empty(connection: &Connection, names: &[String]) -> Result<()> {
     let (mut pause, mut is_told) = (Duration::from_millis(20), false);
     loop {
         let mut busy = connection.persist(Patience::Endless, Client::nodes)?;
-        busy.retain(|node| node.running > 0 && names.contains(&node.name));
+        busy.retain(|node| tasks_of(node) > 0 && names.contains(&node.name));
         if let Some(node) = busy.iter().find(|node| node.state == NodeState::Up) {
             bail!("{} was resumed before it was empty", node.name);
         }
@@ -148,14 +148,16 @@ fn await_empty(connection: &Connection, names: &[String]) -> Result<()> {
             return Ok(());
         }
         if !std::mem::replace(&mut is_told, true) {
-            note!(
-                "Waiting for {} to end.",
-                counted(busy.iter().map(|node| node.running).sum::<u64>(), "task")
-            );
+            note!("Waiting for {} to end.", counted(busy.iter().map(tasks_of).sum::<u64>(), "task"));
         }
         std::thread::sleep(pause);
         pause = pause.mul_f64(1.3).min(Duration::from_secs(3));
     }
+}
+
+/// Those that wait behind a bridge may yet start.
+fn tasks_of(node: &Node) -> u64 {
+    node.running + node.bridge.as_ref().map_or(0, |bridge| bridge.waiting)
 }
 
 pub fn list(format: Format) -> Result<()> {
@@ -214,6 +216,7 @@ fn remarks(node: &Node) -> String {
         node.gpus.iter().filter(|gpu| gpu.is_taken).map(|gpu| gpu.number.to_string()).collect();
     let remarks = [
         node.reason.clone(),
+        node.bridge.as_ref().map(ToString::to_string),
         (!taken.is_empty()).then(|| format!("Others use GPU {}.", taken.join(", "))),
         node.users.as_ref().map(|users| format!("Only for {}.", Vec::from_iter(users.clone()).join(", "))),
     ];

@@ -69,6 +69,9 @@ pub fn why(subject: Subject) -> Result<()> {
         _ if words::is_whole_array(&job) && job.started.is_some() => {
             format!(": {}", words::counts(&job.tasks))
         }
+        State::Running if let Some(id) = &job.remote_id => {
+            words::safe(&format!(" on {}, as job {id} there", job.nodes.join(", ")))
+        }
         State::Running => format!(" on {}", words::safe(&job.nodes.join(", "))),
         _ => String::new(),
     };
@@ -152,6 +155,7 @@ fn fields(detail: &JobDetail) -> Table {
     table.field_if("Expected end", job.expected_end.map(words::moment));
     table.field_if("Ended", job.ended.map(words::moment));
     table.field_if("Node", list(job.nodes.iter().map(|name| words::safe(name)).collect(), ", "));
+    table.field_if("Id there", job.remote_id.as_deref().map(words::safe));
     let expected = if words::is_whole_array(job) { "Expected of a task" } else { "Expected" };
     table.field_if(expected, job.estimate.as_ref().map(estimate::summary));
     table.field_if("Used", job.usage.as_ref().map(words::usage));

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::job::words;
-use crate::{Request, RunId, Size, Span};
+use crate::{Invalid, Moment, Request, Resources, RunId, Size, Span, counted, limits, refuse};
 
 words! {
     /// The system behind a bridge.
@@ -16,6 +16,18 @@ words! {
         GridEngine = "gridengine",
         Pbs = "pbs",
         Dandori = "dandori",
+    }
+}
+
+impl System {
+    /// As it is written in a sentence.
+    pub fn title(self) -> &'static str {
+        match self {
+            Self::Slurm => "Slurm",
+            Self::GridEngine => "Grid Engine",
+            Self::Pbs => "PBS",
+            Self::Dandori => "dandori",
+        }
     }
 }
 
@@ -31,6 +43,87 @@ pub struct Cluster {
     /// The most machines that one job can have. Null for all of them.
     #[serde(default)]
     pub max_nodes: Option<u32>,
+}
+
+impl Cluster {
+    pub fn check(&self) -> Result<(), Invalid> {
+        if self.machines.len() > limits::MACHINE_SIZES {
+            refuse!(
+                "a bridge offers at most {} sizes of machine; give it a partition",
+                limits::MACHINE_SIZES
+            );
+        }
+        Ok(())
+    }
+
+    /// The machines that have at least this much.
+    pub fn fitting(&self, each: Resources, gpus: u32) -> impl Iterator<Item = &Machines> + Clone {
+        let fits = move |it: &&Machines| it.cpus >= each.cpus && it.memory >= each.memory && it.gpus >= gpus;
+        self.machines.iter().filter(|it| it.count > 0).filter(fits)
+    }
+}
+
+impl std::fmt::Display for Machines {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(
+            f,
+            "{} of {} and {}",
+            counted(self.count, "machine"),
+            counted(self.cpus, "core"),
+            self.memory
+        )?;
+        if self.gpus > 0 { write!(f, " with {}", counted(self.gpus, "GPU")) } else { Ok(()) }
+    }
+}
+
+/// A bridge as users see it.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Bridge {
+    #[serde(flatten)]
+    pub cluster: Cluster,
+    /// How long a request like the latest is expected to wait there. Null until one has.
+    pub delay: Option<Span>,
+    /// How many runs wait there.
+    pub waiting: u64,
+}
+
+impl Bridge {
+    /// The largest sizes, in words.
+    pub fn machines(&self) -> String {
+        const NAMED: usize = 3;
+        let mut machines = self.cluster.machines.clone();
+        machines.sort_unstable_by_key(|it| std::cmp::Reverse((it.cpus, it.memory, it.gpus)));
+        let mut words: Vec<_> = machines.iter().take(NAMED).map(ToString::to_string).collect();
+        words
+            .extend((machines.len() > NAMED).then(|| counted((machines.len() - NAMED) as u64, "other size")));
+        if words.is_empty() { "no machines".into() } else { words.join(", ") }
+    }
+}
+
+impl std::fmt::Display for Bridge {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(
+            f,
+            "Bridge to {}: {}. {} waiting",
+            self.cluster.system.title(),
+            self.machines(),
+            self.waiting
+        )?;
+        self.delay.map_or(Ok(()), |delay| write!(f, ", delay about {}", delay.rounded()))?;
+        f.write_str(".")
+    }
+}
+
+/// How long one run waited behind a bridge. Its JSON is a stored format.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Waited {
+    /// When the wait ended.
+    pub at: Moment,
+    /// Of the request, on the scheduler's scale.
+    pub size: u8,
+    pub span: Span,
+    /// It was taken back, and would have waited longer.
+    pub is_bound: bool,
 }
 
 /// Machines of one size.

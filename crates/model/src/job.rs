@@ -189,6 +189,8 @@ pub struct Job {
     pub verdict: Verdict,
     /// What `reason` says of a wait, as data.
     pub waiting: Option<Wait>,
+    /// Its id in the system behind a bridge. A task of an array has one only until it ends.
+    pub remote_id: Option<String>,
     /// Where it runs, or ran.
     pub nodes: Vec<String>,
     /// For an array, the most of any task.

@@ -66,6 +66,8 @@ pub const NODE_LOSSES: u32 = 10;
 
 /// Of one node.
 pub const GPUS: u32 = 64;
+/// Of one bridge.
+pub const MACHINE_SIZES: usize = 1000;
 /// Of one task.
 pub const NODES: u32 = 10_000;
 /// Of one node, job or queue.

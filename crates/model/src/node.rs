@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::access::Reach;
+use crate::bridge::Bridge;
 use crate::job::words;
 use crate::{Gpu, Invalid, Moment, Pin, Size, limits, refuse};
 
@@ -82,6 +83,8 @@ pub struct Node {
     pub users: Option<BTreeSet<String>>,
     /// It runs only the jobs of this Unix account. Null for those of any.
     pub account: Option<String>,
+    /// Set if it stands for another cluster. `cpus` and `memory` are then how much it may have there at once.
+    pub bridge: Option<Bridge>,
 }
 
 /// What an admin does to a node.

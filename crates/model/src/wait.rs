@@ -3,6 +3,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use crate::bridge::System;
 use crate::{Gpus, JobId, Moment, Size, counted};
 
 /// Why a task has not started.
@@ -89,6 +90,15 @@ pub enum Wait {
     Barred {
         why: String,
     },
+    /// It has been handed to the cluster behind the bridge `node`. `id` and `reason` are that system's.
+    Forwarded {
+        node: String,
+        system: System,
+        id: Option<String>,
+        reason: Option<String>,
+    },
+    /// Only a bridge can run it, and has as much in its cluster as it may.
+    BridgeFull,
     /// Nothing is in its way.
     Starting,
     /// A reason that a later version added.
@@ -171,6 +181,15 @@ impl fmt::Display for Wait {
                 nodes.join(", ")
             ),
             Self::Barred { ref why } => write!(f, "It cannot start as things stand: {why}."),
+            Self::Forwarded { ref node, system, ref id, ref reason } => {
+                write!(f, "It waits in the queue of {node}")?;
+                id.iter().try_for_each(|id| write!(f, " as {} job {id}", system.title()))?;
+                reason.iter().try_for_each(|reason| write!(f, " ({})", reason.trim_end_matches('.')))?;
+                f.write_str(".")
+            }
+            Self::BridgeFull => {
+                write!(f, "It waits for room on a bridge, which has as much in its cluster as it may.")
+            }
             Self::Starting => write!(f, "It is about to start."),
             Self::Other => write!(f, "It waits."),
         }

@@ -114,6 +114,7 @@ impl Traits {
         }) {
             refuse!("a node's address is a host name or an IP address; change --address");
         }
+        self.cluster.as_ref().map_or(Ok(()), |cluster| cluster.check())?;
         check_labels(&self.labels)
     }
 }
@@ -231,6 +232,8 @@ pub enum Ending {
     NotCollected { exit: Exit, problem: String },
     /// The system behind a bridge ended it at a limit that its user had not stated. It had `time` to run.
     Outgrew { short_of: Shortage, exit: Exit, time: Span },
+    /// Someone or something in the system behind a bridge ended it.
+    Killed { exit: Exit, problem: String },
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -300,9 +303,9 @@ pub enum Order {
     /// Begin this run in the place of the next run of the same job that ends here, first come first. Give it
     /// back when no run of that job is left here to wait for, or when it has been held for [`HOLD_AHEAD`].
     Ahead(Assignment),
-    /// Give back all runs of this job that have not begun.
+    /// Give back all runs of this job that have not begun. A bridge gets `Withdraw` instead.
     Recall(JobId),
-    /// Give back this run if it still waits behind a bridge. One that has begun goes on.
+    /// Give back this run if it still waits behind a bridge, or is held ahead there. One that has begun goes on.
     Withdraw(RunId),
     /// Bring a run to this state. Repeating it changes nothing. A run that is only held is given back, and one
     /// that is unknown or over is ignored.

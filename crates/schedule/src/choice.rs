@@ -16,8 +16,8 @@ const DEPTH: usize = 16 * SHORTLIST;
 /// Two measurements of one node's speed differ by as much.
 pub(crate) const NOISE: f64 = 1.15;
 /// A job waits for a better node only to finish in this part of the time, and by `LEAST_GAIN` sooner.
-const CLEARLY_SOONER: f64 = 0.75;
-const LEAST_GAIN: Span = Span::seconds(2);
+pub(crate) const CLEARLY_SOONER: f64 = 0.75;
+pub(crate) const LEAST_GAIN: Span = Span::seconds(2);
 /// It waits up to twice as long as it expected to, plus this.
 const GRACE: Span = Span::seconds(1);
 const MOST_PATIENCE: Span = Span::seconds(30 * 60);

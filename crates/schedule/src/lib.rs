@@ -11,6 +11,7 @@
 
 mod access;
 mod booking;
+mod bridge;
 mod choice;
 mod class;
 mod gang;
@@ -44,6 +45,7 @@ mod tree;
 mod victims;
 
 pub use booking::{Booking, BookingId};
+pub use bridge::{Floor, Forwarded};
 pub use class::{Class, ClassId, Fit, PayerId};
 pub use guess::Guess;
 pub use need::{Need, Waiting};

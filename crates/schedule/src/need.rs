@@ -20,6 +20,9 @@ pub struct Need {
     pub devices: Devices,
     /// It runs, and is being stopped.
     pub is_leaving: bool,
+    /// `cpus` is a guess, for a task that asked for one.
+    pub guesses_cpus: bool,
+    pub guesses_memory: bool,
 }
 
 impl From<Request> for Need {
@@ -35,6 +38,8 @@ impl From<Request> for Need {
             gpus: request.gpus,
             devices: Devices::default(),
             is_leaving: false,
+            guesses_cpus: false,
+            guesses_memory: false,
         }
     }
 }

@@ -97,6 +97,7 @@ impl Scheduler {
     fn copy_with(&self, front: &[JobId]) -> Self {
         let mut copy = Self {
             nodes: self.nodes.clone(),
+            bridges: self.bridges.frozen(),
             standings: self.standings.clone(),
             cpus: self.cpus,
             queue: self.queue.part(front),
@@ -149,8 +150,8 @@ impl Outlook {
         let mut play = Play::new(copy, deferred, now);
         let (mut answers, most_starts) = (HashMap::new(), starts_left);
         while answers.len() < questions.len() && starts_left > 0 {
-            for (question, _) in play.start() {
-                answers.extend(questions.get(&question).map(|&it| (it, play.now)));
+            for (question, start) in play.start() {
+                answers.extend(questions.get(&question).map(|&it| (it, play.beginning(start.slot))));
                 starts_left = starts_left.saturating_sub(1);
             }
             if answers.len() == questions.len() {

@@ -48,7 +48,7 @@ pub(crate) struct Pass<'a> {
     pub reserving: usize,
     /// Their classes, and whether they want GPUs.
     pub reserving_kinds: BTreeSet<(ClassId, bool)>,
-    starts: Vec<Start>,
+    pub starts: Vec<Start>,
 }
 
 /// What a pass did for a job.
@@ -68,6 +68,7 @@ impl Scheduler {
     pub fn plan(&mut self, now: Moment) -> Vec<Start> {
         self.revise(now);
         self.look_around(now);
+        self.bridges.refresh(now);
         (self.planned, self.has_spared_newcomers) = (now, false);
         let mut pass = Pass {
             first_serial: self.next_serial,
@@ -86,6 +87,9 @@ impl Scheduler {
             pass.honour_pledges();
             // A backfilled task can make another node the better one to reserve, which sets the first one free.
             while pass.run() {}
+            if !pass.scheduler.bridges.is_empty() {
+                pass.use_bridges();
+            }
             pass.lift_pledges();
             if !std::mem::take(&mut pass.has_new_pledges) {
                 break;
@@ -105,11 +109,14 @@ impl Pass<'_> {
     }
 
     /// Says whether it started anything out of the queue's order.
-    fn run(&mut self) -> bool {
+    pub fn run(&mut self) -> bool {
         self.clear();
         let queue = &self.scheduler.queue;
         let can_start = |shape| queue.first(shape, Bound::Unbounded, &self.gaps(shape)).is_some();
-        if self.has_nothing_to_give() || !queue.shapes().any(can_start) {
+        // A run is withdrawn from a bridge only for room that nobody has reserved.
+        if self.has_nothing_to_give()
+            || !queue.shapes().any(can_start) && !self.scheduler.bridges.has_waiting()
+        {
             return false;
         }
         let anything = [Bulk::for_ever(Size::MAX)];
@@ -184,6 +191,9 @@ impl Pass<'_> {
         {
             return served;
         }
+        if self.forward_in_turn(job, waiting, None) {
+            return Served::Started;
+        }
         while self.unserved(job) > 0 && self.preempt(&waiting) {}
         let tasks = self.unserved(job);
         if tasks == 0 || has_seats(self) && self.reserve(&waiting, tasks) {
@@ -208,6 +218,9 @@ impl Pass<'_> {
             self.best_team(&waiting.need)?
         } else {
             let offer = self.best_offer(&waiting.need)?;
+            if self.forward_in_turn(job, waiting, Some(offer)) {
+                return Some(Served::Started);
+            }
             while self.unserved(job) > 0 && self.decline(job, &waiting, offer) {
                 if self.unserved(job) == 0 {
                     return Some(Served::InLine);

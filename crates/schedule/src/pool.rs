@@ -3,8 +3,9 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
-use dandori_model::Moment;
+use dandori_model::{Moment, Resources};
 
+use crate::need::Shape;
 use crate::occupant::Occupant;
 use crate::{Class, Scheduler, Slot};
 
@@ -39,6 +40,12 @@ impl Extent {
     pub fn over(nodes: u32, cpus: u32, gpu_parts: u32) -> Self {
         let nodes = u64::from(nodes.max(1));
         Self { cpus: nodes * u64::from(cpus), gpu_parts: nodes * u64::from(gpu_parts) }
+    }
+
+    /// From the room of the whole task on a bridge.
+    pub fn behind(shape: Shape, room: Resources) -> Self {
+        let parts = shape.gpus.map_or(0, |gpus| gpus.devices() * gpus.parts_of_each());
+        Self { cpus: room.cpus.into(), ..Self::over(shape.nodes, 0, parts) }
     }
 }
 

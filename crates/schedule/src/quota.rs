@@ -1,6 +1,6 @@
 //! How many seats the tasks of one shape take in pools. For an exclusive task that depends on its node.
 
-use dandori_model::{Gpus, NodeId, Span};
+use dandori_model::{Gpus, NodeId, Resources, Span};
 
 use crate::Need;
 use crate::access::Access;
@@ -44,6 +44,11 @@ impl Access<'_> {
         if self.varies() { self.limited(cpus, devices * Gpus::PARTS) } else { self.seats() }
     }
 
+    /// For a task that has this room on a bridge.
+    pub fn seats_behind(self, room: Resources) -> Seats {
+        self.of_extent(Extent::behind(self.shape, room))
+    }
+
     /// Whether a task that could have [`Self::seats`] can also have those for this node.
     pub fn affords(self, node: &Node, counting: Counting) -> bool {
         let now = self.scheduler.planned;
@@ -78,10 +83,14 @@ impl Access<'_> {
     }
 
     fn limited(self, cpus: u32, gpu_parts: u32) -> Seats {
+        self.of_extent(Extent::over(self.shape.nodes, cpus, gpu_parts))
+    }
+
+    fn of_extent(self, extent: Extent) -> Seats {
         if !self.is_limited {
             return Seats::new();
         }
-        let mut seats = self.class.seats(Extent::over(self.shape.nodes, cpus, gpu_parts));
+        let mut seats = self.class.seats(extent);
         seats.retain(|&id, _| self.scheduler.pools.size(id).is_some());
         seats
     }

@@ -42,6 +42,8 @@ impl Scheduler {
         let fitting = || working().filter(|(_, node)| node.has_room(&need, Counting::Free));
         Some(if self.nodes.is_empty() {
             Wait::NoNodes
+        } else if let Some(wait) = self.wait_for_bridge(job, &need).filter(|_| !has_team(access, working())) {
+            wait
         } else if !are_enough(&need, suitable()) {
             Wait::TooLarge
         } else if !are_enough(&need, working()) {
@@ -70,7 +72,11 @@ impl Scheduler {
         let with_room: Vec<_> = barred.filter(has_room).map(|(id, _)| id).take(NODES_NAMED).collect();
         let unbarred = || self.suitable(&need).filter(|&(id, _)| !access.fits.is_barred(id));
         if !has_team(access, unbarred()) {
-            let is_barred = are_enough(&need, self.suitable(&need));
+            let (has_bridge, has_barred_bridge) = self.suits_a_bridge(job, &need);
+            if has_bridge {
+                return self.short_pool(job, &access.seats(), &need, now);
+            }
+            let is_barred = has_barred_bridge || are_enough(&need, self.suitable(&need));
             return is_barred.then_some(Hindrance::Barred { with_room, has_other: false });
         }
         let dearer = access.dearer_seats(&need, |node| node.has_room(&need, Counting::Free));
@@ -108,10 +114,10 @@ impl Scheduler {
         reservations.any(|it| it.job == job && it.is_by_choice).then_some(Wait::BetterNode { until })
     }
 
-    /// Barred or not, and with the GPUs that others use.
+    /// Of the pool's own. Barred or not, and with the GPUs that others use.
     fn suitable(&self, need: &Need) -> impl Iterator<Item = (NodeId, &Node)> + Clone {
         let devices = need.gpus.map_or(0, |gpus| gpus.devices());
-        let nodes = self.nodes.iter().map(|(&id, node)| (id, node));
+        let nodes = self.nodes.iter().map(|(&id, node)| (id, node)).filter(|it| !self.bridges.contains(it.0));
         nodes.filter(move |(_, node)| need.suits(node.capacity) && node.devices.len() >= devices)
     }
 

@@ -28,6 +28,7 @@ impl Scheduler {
     /// Frees a slot, and says whose it was. Repeating it changes nothing.
     pub fn release(&mut self, slot: Slot) -> Option<JobId> {
         let occupant = self.vacate(slot)?;
+        self.bridges.forget_slot(slot);
         if occupant.is_first() {
             self.queue.count_running(occupant.job, -1);
         }
@@ -162,10 +163,16 @@ impl Scheduler {
             let median = guess.median().max(Span::millis(1));
             guess.times.scaled(node.time_for(&guess, median, since, since).as_seconds() / median.as_seconds())
         };
-        let (room, parts_of_each) = (need.room(node.capacity), need.parts_of_each());
+        // On a bridge it is told the room of the whole task, and holds no devices.
+        let is_bridged = self.bridges.contains(id);
+        let room = Need { exclusive: need.exclusive && !is_bridged, ..need }.room(node.capacity);
+        let parts_of_each = need.parts_of_each();
         let role = if is_first {
             self.last_first = Some((job, slot));
-            Role::First(Extent::over(need.nodes, room.cpus, need.devices.len() * parts_of_each))
+            Role::First(match is_bridged {
+                true => Extent::behind(need.shape(), room),
+                false => Extent::over(need.nodes, room.cpus, need.devices.len() * parts_of_each),
+            })
         } else {
             let first = self.last_first.filter(|&(other, _)| other == job).map(|(_, first)| first);
             self.companions.extend(first.map(|first| (first, slot)));

@@ -6,12 +6,14 @@ use std::ops::Bound;
 use dandori_model::{Devices, JobId, Moment, NodeId, Resources};
 
 use crate::booking::{Calendar, NOTICE};
+use crate::bridge::Bridges;
 use crate::class::Classes;
 use crate::need::{Bulk, Shape};
 use crate::node::Node;
 use crate::pool::Pools;
 use crate::preempt::Pledge;
 use crate::queue::Queue;
+use crate::rank::Place;
 use crate::reserve::{Claim, LEAST_REVIEW, Reservation};
 use crate::seats::Holds;
 use crate::sight::Sights;
@@ -22,6 +24,7 @@ use crate::{Pace, PoolId, Slot, Waiting};
 #[derive(Debug, Clone, Default)]
 pub struct Scheduler {
     pub(crate) nodes: BTreeMap<NodeId, Node>,
+    pub(crate) bridges: Bridges,
     pub(crate) standings: Standings,
     pub(crate) sights: Sights,
     /// Of all nodes, whether or not they take work.
@@ -60,8 +63,9 @@ pub struct Scheduler {
 
 impl Scheduler {
     pub fn set_node(&mut self, id: NodeId, capacity: Resources, takes_work: bool) {
+        let is_bridge = self.bridges.set_working(id, takes_work);
         let before = self.change_node(id, |node| {
-            node.takes_work = takes_work;
+            node.takes_work = takes_work && !is_bridge;
             std::mem::replace(&mut node.capacity, capacity)
         });
         self.cpus = self.cpus + u64::from(capacity.cpus) - u64::from(before.cpus);
@@ -75,6 +79,7 @@ impl Scheduler {
         }
         self.set_node(id, Resources::default(), false);
         self.nodes.remove(&id);
+        self.bridges.forget_node(id);
         self.reservations.remove(&id);
         self.classes.forget_node(id);
     }
@@ -96,6 +101,7 @@ impl Scheduler {
             self.claims.remove(&job);
             self.patience.remove(&job);
             self.gathered.remove(&job);
+            self.bridges.forget_floor(job);
         }
     }
 
@@ -115,11 +121,15 @@ impl Scheduler {
             return false;
         };
         let (access, own) = (self.access(need.shape()), self.classes.precedence(need.class, place));
-        let Some(node) = self.nodes.get(&id).filter(|node| node.takes_work) else { return false };
+        let Some(node) = self.nodes.get(&id).filter(|node| self.is_working(id, node)) else { return false };
         let is_ahead = |shape: Shape| {
             let gap = node.most_memory_ever(shape).map(Bulk::for_ever);
             let first = self.queue.first(shape, Bound::Unbounded, gap.as_slice());
-            first.is_some_and(|place| self.classes.precedence(shape.class, place) < own) && {
+            let is_first = |place: Place| {
+                self.classes.precedence(shape.class, place) < own
+                    && (!self.bridges.contains(id) || self.room_of_next(place.job, id).is_some())
+            };
+            first.is_some_and(is_first) && {
                 let access = self.access(shape);
                 let has = |(pool, seats)| self.pools.free(pool) >= seats;
                 !access.fits.is_barred(id) && access.seats_on(node).into_iter().all(has)
@@ -139,7 +149,12 @@ impl Scheduler {
 
     /// When to call [`Self::plan`] again though nothing else has happened. There is no need unless a job waits,
     /// and there is a booking, or a reservation keeps room from it and a guess is involved.
+    /// With a bridge there also is while a job waits here or there.
     pub fn next_review(&self) -> Option<Moment> {
+        self.next_local_review().into_iter().chain(self.next_bridge_review()).min()
+    }
+
+    fn next_local_review(&self) -> Option<Moment> {
         self.queue.shapes().next()?;
         let reservations = || self.reservations.values();
         let review = reservations().filter_map(|it| it.review).min().filter(|_| self.queue.has_guesses());

@@ -79,6 +79,19 @@ impl Scheduler {
         }
     }
 
+    /// Gives up as many of these seats as are kept for one of the job's tasks, and returns them.
+    pub(crate) fn let_go_of_seats(&mut self, job: JobId, seats: &Seats) -> Seats {
+        let mut own = seats.clone();
+        own.retain(|id, &mut seats| {
+            let Some(hold) = self.holds.get_mut(id).filter(|hold| hold.kept >= seats) else { return false };
+            let Some(at) = hold.jobs.iter().position(|&other| other == job) else { return false };
+            hold.jobs.remove(at);
+            hold.kept -= seats;
+            true
+        });
+        own
+    }
+
     fn lease_in(&self, id: PoolId, seats: u64, counting: Counting, now: Moment) -> Option<Span> {
         let awaited = self.holds.get(&id).and_then(|hold| hold.awaited);
         let lease = awaited.map_or(Span::MAX, |until| until - now);
@@ -90,7 +103,9 @@ impl Pass<'_> {
     /// For a job that lacks seats. Says whether it is in line for them, which takes nodes that could run it.
     pub fn await_seats(&mut self, job: JobId, need: &Need, seats: &Seats) -> bool {
         let (scheduler, now) = (&mut *self.scheduler, self.now);
-        if scheduler.exceeds_a_pool(seats) || !scheduler.access(need.shape()).could_run(need, now) {
+        let could_run =
+            || scheduler.access(need.shape()).could_run(need, now) || scheduler.has_bridge_for(job, need);
+        if scheduler.exceeds_a_pool(seats) || !could_run() {
             return false;
         }
         let lacking = scheduler.lacking(seats, need, now);

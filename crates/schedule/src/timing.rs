@@ -10,7 +10,7 @@ use crate::pace::Mix;
 use crate::{Guess, Need};
 
 /// Nodes are compared over this span for a job of which nothing is known.
-const UNKNOWN_SPAN: Span = Span::seconds(15 * 60);
+pub(crate) const UNKNOWN_SPAN: Span = Span::seconds(15 * 60);
 
 /// What a task would do on the reference node.
 #[derive(Clone, Copy)]

@@ -43,6 +43,7 @@ pub fn job(reader: &Reader, record: JobRecord) -> Result<Job> {
         state: record.state,
         verdict,
         waiting: None,
+        remote_id: record.bridged.and_then(|bridged| bridged.id),
         nodes: record.nodes.into_iter().collect(),
         attempts: record.attempts,
         submitted: record.submitted,

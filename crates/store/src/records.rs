@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use dandori_model::apps::Filled;
+use dandori_model::bridge::Waited;
 use dandori_model::learn::{Estimate, Finish, MemoryCurve, Profile, Speed};
 use dandori_model::policy::{Definition, Kind, Payer};
 use dandori_model::wire::{Course, Ended, Ending, Traits};
@@ -75,6 +76,22 @@ pub struct JobRecord {
     /// Of its runs on several nodes.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub gangs: BTreeMap<RunId, GangRecord>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_terminal: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub bridged: Option<Box<Bridged>>,
+}
+
+/// What a job has met with behind bridges.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Bridged {
+    /// Of a single task's last run, in the other system.
+    pub id: Option<String>,
+    /// What is asked for at least, since a task has outgrown less.
+    pub least_time: Option<Span>,
+    /// The most that a cluster had, where that was too little.
+    pub too_little: Limits,
 }
 
 fn never() -> Moment {
@@ -200,7 +217,13 @@ pub struct Run {
     /// It is suspended because a node's owner wants the machine, and not because its user said so.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub yields_to_owner: bool,
-    /// `None` while the node holds it ahead.
+    /// It was sent to a bridge and has been asked back.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_withdrawn: bool,
+    /// When it was sent to wait behind a bridge. Never, for any other.
+    #[serde(default = "never", skip_serializing_if = "is_never")]
+    pub forwarded: Moment,
+    /// `None` while the node holds it ahead, or it waits behind a bridge.
     pub started: Option<Moment>,
     /// Time spent suspended, before `suspended_since`.
     pub paused: Span,
@@ -228,7 +251,7 @@ pub enum Eviction {
 }
 
 /// What is enforced.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Limits {
     pub time: Option<Span>,
     pub memory: Option<Size>,
@@ -241,6 +264,10 @@ impl From<Request> for Limits {
 }
 
 impl Run {
+    pub fn waits_behind_bridge(&self) -> bool {
+        self.started.is_none() && self.forwarded != Moment::NEVER
+    }
+
     pub fn is_cancelled(&self) -> bool {
         self.course == Course::Stop && self.eviction.is_none()
     }
@@ -261,6 +288,7 @@ impl Phase {
     pub fn state(self) -> State {
         match self {
             Self::Queued { held: true, .. } => State::Held,
+            Self::Placed(run) if run.course == Course::Suspend && run.waits_behind_bridge() => State::Held,
             Self::Queued { held: false, .. } | Self::Placed(Run { started: None, .. }) => State::Queued,
             Self::Placed(Run { course: Course::Suspend, .. }) => State::Suspended,
             Self::Placed(_) => State::Running,
@@ -372,6 +400,9 @@ pub struct NodeRecord {
     pub drain: Option<String>,
     /// The record stays, so that its id is not used again.
     pub is_removed: bool,
+    /// The latest behind it, if it is a bridge.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub waits: Vec<Waited>,
 }
 
 impl NodeRecord {
@@ -388,6 +419,7 @@ impl NodeRecord {
             labels: Labels::new(),
             drain: None,
             is_removed: false,
+            waits: Vec::new(),
         }
     }
 

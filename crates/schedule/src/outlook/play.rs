@@ -137,6 +137,11 @@ impl Play {
         self.copy.queue.get(job).is_some_and(|it| self.copy.classes.get(it.need.class).is_preemptible)
     }
 
+    /// Of a task that has just been given its slot. Behind a bridge that is later than now.
+    pub fn beginning(&self, slot: Slot) -> Moment {
+        self.copy.occupant(slot).map_or(self.now, |occupant| occupant.since)
+    }
+
     /// A task is as slow as its slowest node.
     pub fn end(&self, first: Slot) -> Option<Moment> {
         self.copy

@@ -41,14 +41,14 @@ impl Outlook {
                 if has_stopped_any && class.is_some_and(|class| class.is_preemptible) {
                     continue;
                 }
-                starts.insert(question, play.now);
+                starts.insert(question, play.beginning(start.slot));
                 slots.insert(question, start.slot);
                 let end = play.end(start.slot);
                 let stint = |slot: Slot| Stint {
                     job: start.job,
                     node: slot.node,
                     cpus: play.copy.room(slot).cpus,
-                    start: play.now,
+                    start: play.beginning(slot),
                     end,
                 };
                 tasks.insert(start.slot, play.copy.slots_with(start.slot).into_iter().map(stint).collect());
@@ -64,7 +64,8 @@ impl Outlook {
         for slot in play.doubts(now, &starts, most_starts).iter().filter_map(|question| slots.get(question)) {
             tasks.remove(slot);
         }
-        let stints: Vec<_> = tasks.into_values().flatten().collect();
+        let mut stints: Vec<_> = tasks.into_values().flatten().collect();
+        stints.sort_by_key(|stint| stint.start);
         Timetable { cut_at: is_cut.then(|| stints.last().map_or(now, |last| last.start)), stints }
     }
 }

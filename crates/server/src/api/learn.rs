@@ -136,7 +136,11 @@ pub async fn forecast(
             sleep(SURVEY_POLL).await;
             continue;
         }
-        let silent = || format!("node {name} has sent no forecast; see in `dandori nodes` whether it is up");
+        let silent = || {
+            format!(
+                "node {name} has sent no forecast; see in `dandori nodes` whether it is up, and no bridge"
+            )
+        };
         let mut forecast = prospect.forecast.ok_or_else(|| Failure::new(StatusCode::CONFLICT, silent()))?;
         forecast.processes.retain(|_| caller.is_admin);
         return Ok(Json(forecast));

@@ -32,7 +32,8 @@ async fn plan(State(shared): App, caller: Caller) -> Result<Json<Plan>> {
         let timetable = sketch.outlook.timetable(plan.made);
         plan.cut_at = timetable.cut_at;
         for job in &mut plan.waiting {
-            job.expected_start = timetable.stints.iter().find(|it| it.job == job.id).map(|it| it.start);
+            let planned = timetable.stints.iter().find(|it| it.job == job.id).map(|it| it.start);
+            job.expected_start = job.expected_start.or(planned);
         }
         let rows: HashMap<_, _> = sketch.node_ids.into_iter().zip(0..).collect();
         bars::add_planned(&mut plan, &timetable.stints, &rows, &sketch.labels);

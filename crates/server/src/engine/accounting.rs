@@ -100,7 +100,11 @@ impl Engine {
             node: self.name_of_member(member),
             cpus: member.room.cpus,
             memory: member.room.memory,
-            gpu_parts: member.devices.len() * parts,
+            gpu_parts: parts
+                * match self.is_bridge(member.node) {
+                    true => job.request.devices() * job.request.node_count(),
+                    false => member.devices.len(),
+                },
         };
         let first =
             MemberRecord { node: run.node, room: run.room, devices: run.devices, stage: Stage::Ready };
@@ -149,11 +153,17 @@ impl Engine {
         }
         let changed = self.changes.nodes.keys().filter_map(|id| self.nodes.get(id));
         for node in changed.chain(is_due.then(|| self.nodes.values()).into_iter().flatten()) {
-            if node.silent_ticks > TICKS_IN_TIMEOUT {
+            if node.cluster().is_some() {
+                continue;
+            } else if node.silent_ticks > TICKS_IN_TIMEOUT {
                 set(&node.record.name, 0);
             } else if node.in_step {
                 set(&node.record.name, node.record.capacity.cpus);
             }
+        }
+        // The rest of another cluster is not ours to leave idle.
+        for node in self.scheduler.bridges().filter_map(|id| self.nodes.get(&id)) {
+            set(&node.record.name, self.scheduler.reserved(node.record.id).cpus);
         }
     }
 

@@ -73,6 +73,16 @@ impl Engine {
             (_, Phase::Placed(Run { course: Course::Stop, .. })) => {
                 return inapplicable("is being cancelled");
             }
+            (Control::Hold | Control::Release, Phase::Placed(run)) if run.waits_behind_bridge() => {
+                // It goes back into the queue as its course says.
+                if control == Control::Hold { Course::Suspend } else { Course::Run }
+            }
+            (Control::Suspend, Phase::Placed(run)) if run.waits_behind_bridge() && !record.suspended => {
+                return inapplicable("is not running; `dandori hold` keeps it from starting");
+            }
+            (Control::Resume, Phase::Placed(run)) if run.waits_behind_bridge() && !record.is_array => {
+                return inapplicable("is not suspended; `dandori release` lets a held job go");
+            }
             (Control::Suspend, Phase::Placed(run @ Run { yields_to_owner: true, .. })) => {
                 self.steer(now, task, Run { yields_to_owner: false, ..run });
                 return Ok(());
@@ -140,6 +150,7 @@ impl Engine {
             Control::Hold => {
                 let was_held = std::mem::replace(&mut record.held, true);
                 self.recall(id);
+                self.withdraw_all(now, id);
                 return if was_held { Err(Declined::Already) } else { Ok(()) };
             }
             Control::Suspend if record.started.is_none() => {
@@ -202,7 +213,8 @@ impl Engine {
         let before = self.jobs.get(&id).map_or(stored, |job| job.record.clone());
         let after = updated(&before, update)?;
         let (old, new) = (before.request, after.request);
-        if (old.cpus, old.memory) != (new.cpus, new.memory) {
+        let has_bridges = self.scheduler.bridges().next().is_some();
+        if (old.cpus, old.memory) != (new.cpus, new.memory) || has_bridges && old.time != new.time {
             self.check_possible(new, &Terms::of(&after))?;
         }
         if (old.cpus, old.time) != (new.cpus, new.time) {
@@ -216,15 +228,26 @@ impl Engine {
             return Ok(());
         };
         if !after.is_array
-            && !placed.is_empty()
+            && placed.iter().any(|(_, run)| !run.waits_behind_bridge())
             && (old.cores() != new.cores() || before.begin != after.begin)
         {
             return Err(Declined::Impossible(
                 "has already started, so its cores and its begin cannot change".into(),
             ));
         }
+        let is_fixed =
+            |run: &Run| run.started.is_some() && self.is_bridge(run.node) && is_raised(run, old, new);
+        if let Some((_, run)) = placed.iter().find(|(_, run)| is_fixed(run) && !after.is_array) {
+            let name = self.node_name(run.node);
+            return Err(Declined::Impossible(format!(
+                "runs on the cluster {name}, where its limits cannot be raised"
+            )));
+        }
+        let is_changed = |(_, run): &(TaskRecord, Run)| {
+            old != new && !is_fixed(run) || before.begin != after.begin && run.waits_behind_bridge()
+        };
         let changed = |(task, run)| (task, self.run_under(&after, old, run));
-        let steered: Vec<_> = placed.into_iter().filter(|_| old != new).map(changed).collect();
+        let steered: Vec<_> = placed.into_iter().filter(is_changed).map(changed).collect();
         self.check_room(&after, &steered)?;
         before.begin.map(|at| self.begins.remove(&(at, id)));
         self.jobs.entry(id).and_modify(|job| job.record = after);
@@ -243,7 +266,9 @@ impl Engine {
         if job.request.memory != before.memory {
             run.limits.memory = job.request.memory;
             // Without a limit it keeps the room that it has, and may grow from there.
-            if let Some(limit) = job.request.memory.filter(|_| !job.request.exclusive) {
+            if let Some(limit) =
+                job.request.memory.filter(|_| !job.request.exclusive && !self.is_bridge(run.node))
+            {
                 let class = self.jobs.get(&job.id).map(|job| job.class).unwrap_or_default();
                 let needed = self.classes.need_with(class, job, Some(run.room.memory)).memory;
                 (run.room.memory, run.has_outgrown) = (needed.unwrap_or(limit), false);
@@ -270,6 +295,13 @@ impl Engine {
         }
         Ok(())
     }
+}
+
+/// Whether the run would be allowed more than it was started with.
+fn is_raised(run: &Run, old: Request, new: Request) -> bool {
+    let (time, memory) = (run.limits.time, run.limits.memory);
+    old.time != new.time && new.time.is_none_or(|new| time.is_none_or(|time| new > time))
+        || old.memory != new.memory && new.memory.is_none_or(|new| memory.is_none_or(|memory| new > memory))
 }
 
 fn updated(before: &JobRecord, update: &Update) -> Result<JobRecord, Invalid> {

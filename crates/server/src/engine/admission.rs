@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use dandori_model::policy::{DEFAULT_QUEUE, Kind};
 use dandori_model::{Invalid, Placement, Request, counted};
-use dandori_schedule::Need;
+use dandori_schedule::{Floor, Need};
 
 use super::Engine;
 use super::eligibility::Terms;
@@ -17,7 +17,11 @@ fn refuse(message: String) -> Result<(), Invalid> {
 
 /// Whether it would be large enough if it were empty.
 pub(super) fn suits(node: &Node, request: Request) -> bool {
-    Need::from(request).suits(node.record.capacity) && node.gpu_count() >= request.devices()
+    let (need, capacity) = (Need::from(request), node.record.capacity);
+    match node.cluster() {
+        Some(cluster) => need.room_behind(cluster, capacity, Floor::default()).is_some(),
+        None => need.suits(capacity) && node.gpu_count() >= request.devices(),
+    }
 }
 
 impl Engine {
@@ -126,16 +130,25 @@ impl Engine {
         for node in allowed().filter(|node| suits(node, request)) {
             let count = groups.entry(sieve.group(node)).or_default();
             *count += 1;
-            if *count == wanted {
+            if *count == wanted || node.cluster().is_some() {
                 return Ok(());
             }
         }
+        let of_bridge = allowed().find_map(|node| node.misfit(request));
+        let has_own = allowed().any(|node| node.cluster().is_none());
+        let and_bridge = of_bridge
+            .as_ref()
+            .map(|misfit| format!(". Nor can it go to a bridge: {misfit}"))
+            .unwrap_or_default();
         let why = match groups.values().max() {
+            None if !has_own && let Some(misfit) = of_bridge => {
+                return refuse(format!("no node could run this job: {misfit}; ask for less"));
+            }
             Some(most) => {
                 let alike = if terms.placement.same.is_empty() { "" } else { " that agree as --same asks" };
                 let bar = self.closest_bar(terms, |node| suits(node, request)).map(|bar| format!(" ({bar})"));
                 return refuse(format!(
-                    "it asks for {wanted} nodes{alike}, and only {most} could give it {}{}; ask for less, or add nodes",
+                    "it asks for {wanted} nodes{alike}, and only {most} could give it {}{}; ask for less, or add nodes{and_bridge}",
                     each(request),
                     bar.unwrap_or_default()
                 ));
@@ -143,7 +156,7 @@ impl Engine {
             None if allowed().next().is_none() => self.closest_bar(terms, |_| true).unwrap_or_default(),
             None => {
                 let (shortfall, bar) = (
-                    shortfall(request, allowed().collect()),
+                    shortfall(request, allowed().filter(|node| node.cluster().is_none()).collect()),
                     self.closest_bar(terms, |node| suits(node, request)),
                 );
                 match bar {
@@ -152,12 +165,12 @@ impl Engine {
                 }
             }
         };
-        refuse(format!("no node could run this job: {why}"))
+        refuse(format!("no node could run this job: {why}{and_bridge}"))
     }
 }
 
 /// What it takes on each node.
-fn each(request: Request) -> String {
+pub(super) fn each(request: Request) -> String {
     let memory = request.memory.map(|memory| format!("{memory} of memory"));
     let parts = [Some(counted(request.cores(), "core")), memory, request.gpus.map(|gpus| gpus.to_string())];
     parts.into_iter().flatten().collect::<Vec<_>>().join(" and ")

@@ -159,7 +159,7 @@ impl Engine {
     /// Call it when a node has changed its size, its traits or its standing, or has gone or come back for good.
     pub(super) fn review_node(&mut self, id: NodeId) {
         let Some(node) = self.nodes.get_mut(&id).filter(|node| node.has_called()) else { return };
-        let size = node.is_counted_on().then_some(node.record.capacity);
+        let size = node.bounds_guesses().then_some(node.record.capacity);
         let before = std::mem::replace(&mut node.counted_as, size);
         for class in self.classes.all.values_mut() {
             self.has_new_ceilings |= class.review(node, before, &self.policy, &mut self.scheduler);

@@ -27,11 +27,16 @@ impl Engine {
         let starts = self.scheduler.plan(now);
         let preempted: Vec<_> =
             self.scheduler.take_preemptions().into_iter().filter_map(|slot| self.run_in(slot)).collect();
+        let withdrawn: Vec<_> =
+            self.scheduler.take_withdrawals().into_iter().filter_map(|slot| self.run_in(slot)).collect();
         for start in starts {
             self.start(now, start);
         }
         for run in preempted {
             self.evict(now, run, Eviction::Preemption);
+        }
+        for run in withdrawn {
+            self.withdraw(now, run);
         }
         self.settle(now);
         if std::mem::take(&mut self.order_changed) {
@@ -40,7 +45,7 @@ impl Engine {
                 .extract_if(.., |&(node, job)| !self.scheduler.is_next_on(job, node))
                 .collect::<Vec<_>>()
             {
-                self.order(node, Order::Recall(job));
+                self.recall_held(node, job);
             }
         }
         for (node, job) in std::mem::take(&mut self.hungry) {
@@ -52,14 +57,29 @@ impl Engine {
     /// Asks for a job's held work back from wherever it is.
     pub(super) fn recall(&mut self, job: JobId) {
         for (node, job) in self.holding.extract_if(.., |holding| holding.1 == job).collect::<Vec<_>>() {
-            self.order(node, Order::Recall(job));
+            self.recall_held(node, job);
         }
     }
 
     /// Asks for all that a node holds ahead.
     pub(super) fn recall_from(&mut self, node: NodeId) {
         for (node, job) in self.holding.extract_if(.., |holding| holding.0 == node).collect::<Vec<_>>() {
-            self.order(node, Order::Recall(job));
+            self.recall_held(node, job);
+        }
+    }
+
+    /// On a bridge, the job's runs that wait in the other system keep their places.
+    fn recall_held(&mut self, node: NodeId, job: JobId) {
+        if !self.is_bridge(node) {
+            return self.order(node, Order::Recall(job));
+        }
+        for id in self.runs_on(node) {
+            let is_held = |(task, run): (TaskRecord, Run)| {
+                task.job == job && run.started.is_none() && !run.waits_behind_bridge()
+            };
+            if self.placed_on(node, id).is_some_and(is_held) {
+                self.order(node, Order::Withdraw(id));
+            }
         }
     }
 
@@ -80,6 +100,11 @@ impl Engine {
         let members: Vec<_> =
             [(start.slot, start.devices)].into_iter().chain(start.others).map(member).collect();
         let Some((task, run, assignment)) = self.assign(now, start.job, members[0]) else { return };
+        if assignment.forward.is_some() {
+            self.set_phase(now, task, Phase::Placed(Run { forwarded: now, ..run }));
+            self.note_asked(&assignment);
+            return self.order(run.node, Order::Start(assignment));
+        }
         let Some(gang) = self.describe_gang(start.job, &members) else {
             self.begin(now, task, run, now);
             return self.order(run.node, Order::Start(assignment));
@@ -136,6 +161,8 @@ impl Engine {
             devices,
             eviction: None,
             yields_to_owner: false,
+            is_withdrawn: false,
+            forwarded: Moment::NEVER,
             started: None,
             paused: Span::ZERO,
             suspended_since: None,
@@ -143,15 +170,18 @@ impl Engine {
             given_up: None,
         };
 
+        let host = self.nodes.get(&node)?;
+        let forward = host.cluster().map(|cluster| Box::new(job.forward(cluster)));
+        let each = Resources { cpus: room.cpus / record.request.node_count(), ..room };
         let assignment = Assignment {
             run: id,
             job: record.id,
             task: record.is_array.then_some(task.index),
             attempt: task.attempts + 1,
-            cpus: cores_given(record.request, self.nodes.get(&node)?.record.capacity),
-            gpus: self.visible_gpus(place),
+            cpus: cores_given(record.request, if forward.is_some() { each } else { host.record.capacity }),
+            gpus: self.visible_gpus(place).filter(|_| forward.is_none()),
             gang: None,
-            forward: None,
+            forward,
             steering: steering(run),
             // The API fills these in as the order leaves: the engine knows neither lines nor keys.
             line: None,
@@ -166,6 +196,7 @@ impl Engine {
         for _ in 0..wanted {
             let Some((task, run, assignment)) = self.assign(now, job, place) else { break };
             self.set_phase(now, task, Phase::Placed(run));
+            self.note_asked(&assignment);
             self.order(node, Order::Ahead(assignment));
             self.holding.insert((node, job));
         }
@@ -179,18 +210,20 @@ impl Engine {
         let placed: Vec<_> =
             runs.filter(|(task, _)| task.job == id && matches!(task.phase, Phase::Placed(_))).collect();
         let running = placed.iter().filter(|(_, run)| run.started.is_some()).count() as u64;
-        let held = placed.len() as u64 - running;
+        let waiting = placed.iter().filter(|(_, run)| run.waits_behind_bridge()).count() as u64;
+        let held = placed.len() as u64 - running - waiting;
         if held == 0 {
             self.holding.remove(&(node, id));
         }
         let job = self.jobs.get(&id)?;
         let record = &job.record;
         // A held task takes the very room of the one before it, and may run unknown to a server that lost its node.
-        let room = self.classes.need(job).room(capacity);
+        let room = self.scheduler.room_of_next(id, node)?;
         let is_alike = placed.iter().all(|(_, run)| run.room.cpus == room.cpus && run.room.covers(room))
             && self.scheduler.reserved(node).memory <= capacity.memory;
-        let is_over_cap =
-            record.max_running.is_some_and(|cap| record.tasks.running + record.tasks.suspended > cap.into());
+        let is_over_cap = record
+            .max_running
+            .is_some_and(|cap| record.tasks.running + record.tasks.suspended + waiting > cap.into());
         // An exclusive task has the node's GPUs too.
         let is_simple = !record.request.is_parallel() && placed.iter().all(|(_, run)| run.devices.is_empty());
         if record.no_requeue || !is_simple || !is_alike || is_over_cap || !self.scheduler.is_next_on(id, node)

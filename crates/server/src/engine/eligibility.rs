@@ -20,6 +20,7 @@ pub(super) struct Terms {
     pub gpus: u32,
     pub nodes: u32,
     pub is_exclusive: bool,
+    pub has_terminal: bool,
 }
 
 impl Terms {
@@ -38,11 +39,17 @@ impl Terms {
             gpus: request.devices(),
             nodes: request.node_count(),
             is_exclusive: request.exclusive,
+            has_terminal: false,
         }
+    }
+
+    pub fn with_terminal(self, has_terminal: bool) -> Self {
+        Self { has_terminal, ..self }
     }
 
     pub fn of(job: &JobRecord) -> Self {
         Self::new(&job.user, &job.account, job.request, &job.placement, job.volume.clone())
+            .with_terminal(job.has_terminal)
     }
 }
 
@@ -61,6 +68,8 @@ pub(super) enum Bar<'a> {
         most: u32,
         of: &'static str,
     },
+    /// Somebody sits waiting for a job with a terminal.
+    Bridge,
     User(&'a str),
     OtherAccount(&'a str),
     NoAccount(&'a str),
@@ -89,6 +98,9 @@ impl fmt::Display for Bar<'_> {
                 "is too large to take whole under the limit of {} of the job's queue or project; drop --exclusive",
                 counted(*most, of)
             ),
+            Self::Bridge => {
+                write!(f, "is a bridge, which takes a job with a terminal only if --node names it")
+            }
             Self::User(user) => write!(f, "does not serve the user {user}"),
             Self::OtherAccount(account) => {
                 write!(f, "cannot run jobs as {account}, since its agent is not root and has no --share")
@@ -126,6 +138,8 @@ impl<'a> Sieve<'a> {
             Some(Bar::Unlabelled(key))
         } else if let Some(bar) = self.over_limit(node) {
             Some(bar)
+        } else if self.terms.has_terminal && placement.nodes.is_empty() && node.cluster().is_some() {
+            Some(Bar::Bridge)
         } else if !record.serves(user) {
             Some(Bar::User(user))
         } else if record.traits.account.as_ref().is_some_and(|own| own != account) {
@@ -144,7 +158,8 @@ impl<'a> Sieve<'a> {
             Some(Bar::OverLimit { most, of })
         };
         let most_gpus = self.queue.and_then(|queue| queue.max_user_gpus);
-        over(node.record.capacity.cpus, self.most_cpus, "core")
+        let smallest = node.cluster().and_then(|it| it.machines.iter().map(|machines| machines.cpus).min());
+        over(smallest.unwrap_or(node.record.capacity.cpus), self.most_cpus, "core")
             .or_else(|| over(node.gpu_count(), most_gpus, "GPU"))
     }
 

@@ -33,6 +33,7 @@ impl Engine {
     pub fn change_node(&mut self, now: Moment, id: NodeId, change: NodeChange) -> Result<(), Invalid> {
         let Some(node) = self.nodes.get_mut(&id) else { return Ok(()) };
         let mut record = node.record.clone();
+        let drains = matches!(change, NodeChange::Drain { .. });
         let evicts = matches!(change, NodeChange::Drain { force: true, .. });
         match change {
             NodeChange::Drain { reason: Some(reason), .. } if reason.len() > limits::NAME_BYTES => {
@@ -71,6 +72,9 @@ impl Engine {
         self.review_node(id);
         for run in self.runs_on(id).into_iter().filter(|_| evicts) {
             self.evict(now, run, Eviction::Drain);
+        }
+        for run in self.runs_on(id).into_iter().filter(|_| drains) {
+            self.withdraw(now, run);
         }
         Ok(())
     }
@@ -129,6 +133,8 @@ impl Engine {
             let must_pause = wishes.contains(&Meanwhile::Suspend);
             if wishes.contains(&Meanwhile::Requeue) {
                 self.evict(now, id, Eviction::Owner);
+            } else if must_pause && run.waits_behind_bridge() {
+                self.withdraw(now, id);
             } else if must_pause && run.course == Course::Run {
                 self.steer(now, task, Run { course: Course::Suspend, yields_to_owner: true, ..run });
             } else if !must_pause && run.yields_to_owner && run.course == Course::Suspend {

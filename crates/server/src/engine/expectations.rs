@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use dandori_model::bridge::Shortage;
 use dandori_model::learn::{Estimate, Finish, MemoryCurve, Profile, RunTimes};
 use dandori_model::wire::{Ended, Ending, Exit};
 use dandori_model::{JobId, Moment, Request, RunId, Size, Span, Usage, limits};
@@ -22,6 +23,7 @@ pub(super) struct Watch {
     pub curve: MemoryCurve,
     /// Of its whole run, on its node.
     pub times: Option<RunTimes>,
+    pub passage: Option<Box<super::bridges::Passage>>,
 }
 
 /// A run whose end can now be told more closely.
@@ -114,13 +116,14 @@ impl Engine {
             Ending::Finished(Exit::Code(0)) => Finish::Succeeded,
             Ending::Finished(Exit::Signal(signal)) if OUTSIDE_SIGNALS.contains(&signal) => Finish::Cancelled,
             Ending::Finished(_) => Finish::Failed,
-            Ending::TimedOut(_) => Finish::Timeout,
+            Ending::Outgrew { short_of: Shortage::Memory, .. } => Finish::OutOfMemory,
+            Ending::TimedOut(_) | Ending::Outgrew { .. } => Finish::Timeout,
             Ending::OutOfMemory(_) | Ending::Crowded(_) => Finish::OutOfMemory,
             Ending::Stopped(_) if run.eviction == Some(Eviction::Memory) => Finish::OutOfMemory,
             Ending::Stopped(_) => Finish::Cancelled,
             Ending::NotStarted { .. }
             | Ending::Unfit { .. }
-            | Ending::Outgrew { .. }
+            | Ending::Killed { .. }
             | Ending::NotCollected { .. }
             | Ending::Lost { .. } => return,
         };

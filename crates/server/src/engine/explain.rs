@@ -20,6 +20,10 @@ pub struct Explanation {
     /// What to ask the outlook for its expected start.
     pub question: Option<Question>,
     pub stopping: Option<Stopping>,
+    /// Of a task that waits behind a bridge.
+    pub expected_start: Option<Moment>,
+    /// Of its run, in the system behind a bridge.
+    pub remote_id: Option<String>,
     /// Of a task that runs.
     pub expected_end: Option<Moment>,
     /// A node that has some of it, and is not in touch.
@@ -82,6 +86,9 @@ impl Engine {
             }
             Some((_, Some(Phase::Queued { held: true, .. }))) => return waits(Wait::Held),
             Some((_, Some(Phase::Placed(run @ Run { course: Course::Stop, .. })))) => return stopping(run),
+            Some((_, Some(Phase::Placed(run)))) if run.waits_behind_bridge() => {
+                return self.explain_forwarded(now, run);
+            }
             Some((_, Some(Phase::Placed(Run { yields_to_owner: true, .. })))) => return waits(Wait::Owner),
             Some((_, Some(Phase::Placed(Run { course: Course::Suspend, .. })))) => {
                 return waits(Wait::Suspended);
@@ -90,12 +97,22 @@ impl Engine {
             Some((_, Some(Phase::Placed(run)))) => {
                 let slot = self.runs.get(&run.id).and_then(|entry| entry.slot);
                 let expected_end = slot.and_then(|slot| self.scheduler.expected_end(slot, now));
-                return Explanation { expected_end, ..Explanation::default() };
+                let remote_id = self.passage(run.id).and_then(|it| it.id.clone());
+                return Explanation { expected_end, remote_id, ..Explanation::default() };
             }
             Some(_) => return Explanation::default(),
             None if job.queued() > 0 => 0,
             None if job.record.state == State::Suspended => return waits(Wait::Suspended),
             None if job.record.tasks.held > 0 => return waits(Wait::Held),
+            None if let Some((_, run)) = job
+                .placed()
+                .into_iter()
+                .find(|(_, it)| it.waits_behind_bridge() && it.course == Course::Run) =>
+            {
+                let first = self.explain_forwarded(now, run);
+                let expected_start = first.expected_start.filter(|_| job.record.started.is_none());
+                return Explanation { expected_start, remote_id: None, ..first };
+            }
             None => {
                 let last =
                     job.placed().into_iter().map(|(_, run)| run).min_by_key(|run| run.course == Course::Stop);

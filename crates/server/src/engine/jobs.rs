@@ -97,7 +97,8 @@ impl Engine {
         {
             return Err(unknown(Kind::Reservation, name));
         }
-        let terms = Terms::new(submitter.user, submitter.account, *request, placement, None);
+        let terms = Terms::new(submitter.user, submitter.account, *request, placement, None)
+            .with_terminal(submission.launch.terminal);
         self.check_request(self.within_queue(*request, placement), &terms)?;
         self.check_dependencies(&submission.after, ends)
     }
@@ -165,6 +166,8 @@ impl Engine {
             retry_with_more: submission.retry_with_more,
             has_raised_limits: false,
             gangs: BTreeMap::new(),
+            has_terminal: submission.launch.terminal,
+            bridged: None,
         });
         self.link_dependencies(id, ends);
         if submission.launch.slurm.as_ref().is_some_and(|batch| batch.singleton) {
@@ -235,6 +238,9 @@ impl Engine {
         }
         self.accounting.review(now, job, obstacle.is_none());
         self.scheduler.set_waiting(id, obstacle.is_none().then(|| job.waiting(&self.classes)));
+        if self.scheduler.bridges().next().is_some() {
+            self.scheduler.set_floor(id, job.floor(&self.classes));
+        }
     }
 
     fn finish(&mut self, now: Moment, id: JobId) {

@@ -30,6 +30,9 @@ impl Engine {
             self.to_sharpen.insert(run.id);
         }
         (entry.watch.used, entry.watch.curve) = (gauge.used, gauge.curve);
+        if self.scheduler.bridges().any(|bridge| bridge == node) {
+            return;
+        }
         let most = run.limits.memory.unwrap_or(Size::MAX).min(capacity.memory);
         if gauge.used > run.room.memory && run.room.memory < most {
             run.room = Resources { memory: times(gauge.used, HEADROOM).min(most), ..run.room };
@@ -42,7 +45,9 @@ impl Engine {
     /// Evicts until what the node's tasks use fits into it. A task that has the node to itself stays.
     pub(super) fn relieve(&mut self, now: Moment, node: NodeId, is_out_of_memory: bool) {
         let Some(capacity) = self.nodes.get(&node).map(|node| node.record.capacity) else { return };
-        if !is_out_of_memory && self.scheduler.reserved(node).memory <= capacity.memory {
+        if !is_out_of_memory && self.scheduler.reserved(node).memory <= capacity.memory
+            || self.is_bridge(node)
+        {
             return;
         }
         let tenant = |id| {

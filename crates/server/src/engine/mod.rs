@@ -5,6 +5,7 @@
 mod accounting;
 mod actions;
 mod admission;
+mod bridges;
 mod classes;
 mod dependencies;
 mod dispatch;

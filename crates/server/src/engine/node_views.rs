@@ -16,7 +16,11 @@ impl Node {
     pub(super) fn condition(&self) -> (NodeState, Option<String>) {
         let offline = |reason: &str| (NodeState::Offline, Some(reason.into()));
         let trouble = self.trouble.as_ref().or(self.standing.set_aside.as_ref().map(|(reason, _)| reason));
-        if self.silent_ticks > TICKS_IN_TIMEOUT {
+        if self.silent_ticks > TICKS_IN_TIMEOUT && self.cluster().is_some() {
+            offline(
+                "It was silent past the node timeout. Jobs that had run for long stay its own for as long again.",
+            )
+        } else if self.silent_ticks > TICKS_IN_TIMEOUT {
             offline("It was silent past the node timeout, and is lost.")
         } else if self.last_serial.is_none() {
             offline("Its agent has not called since the server started.")
@@ -118,6 +122,7 @@ impl Engine {
         let (Resources { cpus, memory }, (state, reason)) = (capacity, node.condition());
         let reason = reason.or_else(|| self.reservation_note(&name));
         let is_running = |run: &&_| self.runs.get(*run).is_some_and(|run| run.slot.is_some());
+        let bridge = self.bridge_view(node);
         let users = invited_users
             .or(traits.users)
             .map(|users| users.into_iter().filter(|it| node.record.serves(it)).collect());
@@ -128,7 +133,8 @@ impl Engine {
             cpus,
             memory,
             reserved: self.scheduler.reserved(id),
-            running: node.runs.iter().filter(is_running).count() as u64,
+            running: node.runs.iter().filter(is_running).count() as u64
+                - bridge.as_ref().map_or(0, |it| it.waiting),
             speed: node.record.measured.map(|_| node.idle_pace().cpu),
             disk_speed: node.record.measured.map(|measured| measured.speed.disk),
             outside_load: node.forecast.as_ref().filter(|_| node.in_step).map(|forecast| forecast.now),
@@ -139,6 +145,7 @@ impl Engine {
             gpus_reserved: self.scheduler.gpus_reserved(id),
             users,
             account: traits.account,
+            bridge,
         }
     }
 }

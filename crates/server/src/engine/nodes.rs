@@ -11,6 +11,7 @@ use dandori_model::{Invalid, Moment, NodeId, Resources, RunId};
 use dandori_store::{AttemptChange, NodeRecord, Phase, TaskRecord};
 
 use super::Engine;
+use super::bridges::Bridging;
 use super::standing::Standing;
 
 /// Silence is counted in ticks and not by the clock, so that a pause of the server, however long, is one tick.
@@ -45,6 +46,7 @@ pub(super) struct Node {
     pub busy: f32,
     pub sampling: series::Sampling,
     states: states::States,
+    pub bridging: Bridging,
 }
 
 /// Why an exchange changed nothing.
@@ -72,6 +74,11 @@ impl Node {
     /// Until then nothing is known of it.
     pub(super) fn has_called(&self) -> bool {
         self.record.capacity.cpus > 0
+    }
+
+    /// Whether guesses are cut to its size. A bridge cuts them to its own.
+    pub(super) fn bounds_guesses(&self) -> bool {
+        self.is_counted_on() && self.cluster().is_none()
     }
 
     /// Whether a job may wait for it on the strength of a guess.
@@ -108,6 +115,7 @@ impl Engine {
             busy: 0.0,
             sampling: Default::default(),
             states: Default::default(),
+            bridging: Bridging::default(),
         };
         self.nodes.insert(id, node);
         self.tell_scheduler(id);
@@ -174,6 +182,8 @@ impl Engine {
         let (has_news, was_withheld) =
             (hello.is_some() || traits.is_some(), node.record.traits.withheld.is_some());
         if let Some(traits) = traits.filter(|traits| *traits != node.record.traits) {
+            // Waiting jobs are told what they need of a cluster only while there is a bridge.
+            self.has_new_ceilings |= traits.cluster.is_some() && node.cluster().is_none();
             node.record.traits = traits;
             self.changes.nodes.insert(id, node.record.clone());
         }
@@ -194,7 +204,7 @@ impl Engine {
         for report in reports {
             match report {
                 Report::Started(begun) => self.started(now, id, Begun { at: corrected(begun.at), ..begun }),
-                Report::Queued(_) => {}
+                Report::Queued(queued) => self.queued_behind(now, id, queued),
                 Report::Returned(run) => self.returned(now, id, run),
                 Report::Sampled(it) => self.sampled(id, Sampled { started: corrected(it.started), ..it }),
                 Report::Ended(mut ended) => {
@@ -246,7 +256,7 @@ impl Engine {
             node.sampling.retain(&node.runs);
             node.silent_ticks = node.silent_ticks.saturating_add(1);
             node.idle_ticks = if node.takes_work() { 0 } else { node.idle_ticks.saturating_add(1) };
-            if node.standing.expire(now) || node.is_counted_on() != node.counted_as.is_some() {
+            if node.standing.expire(now) || node.bounds_guesses() != node.counted_as.is_some() {
                 changed.push(id);
             }
             notable.extend(
@@ -257,6 +267,7 @@ impl Engine {
         }
         self.drop_unused_classes();
         self.review_shares(now);
+        self.tick_bridges(now);
         for id in changed {
             self.tell_scheduler(id);
             self.note_state(now, id);
@@ -266,7 +277,7 @@ impl Engine {
             self.lose_touch(now, id);
             if silent_ticks > TICKS_IN_TIMEOUT {
                 log::warn!("node {} is lost: it was silent past the node timeout", self.node_name(id));
-                for run in self.runs_on(id) {
+                for run in self.runs_on(id).into_iter().filter(|_| !self.is_bridge(id)).collect::<Vec<_>>() {
                     self.lose(now, id, run, "it was silent past the node timeout", true);
                 }
             }
@@ -281,7 +292,7 @@ impl Engine {
         }
     }
 
-    fn hello(&mut self, now: Moment, id: NodeId, Hello { version, life, capacity, begun, .. }: Hello) {
+    fn hello(&mut self, now: Moment, id: NodeId, Hello { version, life, capacity, begun, queued }: Hello) {
         let Some(node) = self.nodes.get_mut(&id) else { return };
         let is_same_life = node.record.life.as_ref() == Some(&life);
         let record = NodeRecord { capacity, life: Some(life), version, ..node.record.clone() };
@@ -300,7 +311,8 @@ impl Engine {
 
         self.tell_scheduler(id);
 
-        let on_node: HashSet<_> = begun.iter().map(|begun| begun.run).collect();
+        let on_node: HashSet<_> =
+            begun.iter().map(|it| it.run).chain(queued.iter().map(|it| it.run)).collect();
         for run in self.runs_on(id).into_iter().filter(|run| !on_node.contains(run)) {
             match self.task_of(run) {
                 Some((task @ TaskRecord { phase: Phase::Queued { held, .. }, .. }, _)) => {
@@ -313,6 +325,9 @@ impl Engine {
         for begun in begun {
             self.found(now, id, begun);
         }
+        for queued in queued {
+            self.found_waiting(now, id, queued);
+        }
     }
 
     /// The node has a run. It is kept unless its task has moved on.
@@ -322,7 +337,9 @@ impl Engine {
         }
         let own = self.task_of(begun.run).filter(|(_, run)| run.node == id && self.gang(run.id).is_none());
         let Some((mut task, mut run)) = own else {
-            self.nodes.get_mut(&id).map(|node| node.stale.insert(begun.run));
+            // The other system accounts for what runs behind a bridge.
+            let node = self.nodes.get_mut(&id).filter(|node| node.cluster().is_none());
+            node.map(|node| node.stale.insert(begun.run));
             let steering = Steering { course: Course::Stop, ..Steering::default() };
             return self.order(id, Order::Steer { run: begun.run, steering });
         };
@@ -376,6 +393,7 @@ impl Engine {
 
     pub(super) fn tell_scheduler(&mut self, id: NodeId) {
         if let Some(node) = self.nodes.get(&id).filter(|node| node.has_called()) {
+            self.scheduler.set_bridge(id, node.cluster(), node.in_step, &node.record.waits);
             self.scheduler.set_node(id, node.record.capacity, node.takes_work());
         }
     }

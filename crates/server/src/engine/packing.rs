@@ -82,7 +82,13 @@ impl Packing {
         let cut_to = |ceiling: &Resources| (memory.map(|it| it.min(ceiling.memory)), busy.min(ceiling.cpus));
         let cuts = self.ceilings.iter().filter(|&&ceiling| stated.suits(ceiling)).map(cut_to);
         match if self.is_wide { cuts.min() } else { cuts.max() } {
-            Some((memory, cpus)) => Need { memory, cpus: cpus.max(stated.cpus), ..stated },
+            Some((memory, cpus)) => Need {
+                memory,
+                cpus: cpus.max(stated.cpus),
+                guesses_cpus: cpus > stated.cpus,
+                guesses_memory: memory != stated.memory,
+                ..stated
+            },
             None => stated,
         }
     }

@@ -19,6 +19,8 @@ struct Outcome {
     usage: Option<Usage>,
     /// `None` is whatever has been uploaded.
     output: Option<[Captured; 2]>,
+    /// Of what was guessed for another cluster.
+    is_outgrown: bool,
 }
 
 impl Engine {
@@ -30,6 +32,9 @@ impl Engine {
     pub(super) fn started(&mut self, now: Moment, node: NodeId, begun: Begun) {
         if let Some((task, run)) = self.placed_on(node, begun.run).filter(|(_, run)| run.started.is_none()) {
             self.begin(now, task, run, begun.at);
+            if let Some((task, run)) = self.placed_on(node, begun.run).filter(|(_, run)| run.is_withdrawn) {
+                self.steer(now, task, Run { is_withdrawn: false, ..run });
+            }
         }
     }
 
@@ -68,6 +73,21 @@ impl Engine {
         if self.gang(id).is_some() {
             return self.member_has_gone(now, node, id, Departure::Ended(Box::new(report)));
         }
+        if let Some((task, run)) = self.placed_on(node, id).filter(|(_, run)| run.waits_behind_bridge()) {
+            match report.ending {
+                // It was stopped before it began.
+                Ending::Stopped(_) if report.usage == Usage::default() => {
+                    return self.take_back(now, task, run);
+                }
+                // It never ran, which says nothing of the queue.
+                Ending::NotStarted { .. } | Ending::Killed { .. } | Ending::Lost { .. }
+                    if report.usage == Usage::default() =>
+                {
+                    self.set_phase(now, task, Phase::Placed(Run { forwarded: Moment::NEVER, ..run }))
+                }
+                _ => {}
+            }
+        }
         self.started(now, node, Begun { run: id, job: task.job, at: report.started });
         if let Some((task, run)) = self.placed_on(node, id) {
             self.judge_run(now, task, run, node, report);
@@ -104,8 +124,14 @@ impl Engine {
         if job.record.is_array {
             self.hungry.insert((node, task.job));
         }
-        let (state, verdict) = judge(report.ending, run, &name);
         let started = report.started.max(job.record.submitted);
+        let is_outgrown = matches!(report.ending, Ending::Outgrew { .. });
+        let (state, verdict) = match report.ending {
+            Ending::Outgrew { short_of, exit, time } if run.course != Course::Stop => {
+                (State::Failed, self.outgrew(task, run, (short_of, time, report.usage.peak_memory), exit))
+            }
+            ending => judge(ending, run, &name),
+        };
         if run.course != Course::Stop {
             self.note_result(now, node, task.job, &verdict);
         }
@@ -114,7 +140,7 @@ impl Engine {
             now,
             task,
             run,
-            Outcome { state, verdict, started, ended, usage: Some(report.usage), output },
+            Outcome { state, verdict, started, ended, usage: Some(report.usage), output, is_outgrown },
             None,
         );
     }
@@ -148,7 +174,15 @@ impl Engine {
             now,
             task,
             run,
-            Outcome { state: State::Failed, verdict, started, ended: now, usage: None, output },
+            Outcome {
+                state: State::Failed,
+                verdict,
+                started,
+                ended: now,
+                usage: None,
+                output,
+                is_outgrown: false,
+            },
             lost,
         );
     }
@@ -158,8 +192,9 @@ impl Engine {
         if !matches!(cause, Some(Cause::Timeout | Cause::OutOfMemory)) {
             return false;
         }
+        let behind_bridges = self.most_memory_behind_bridges(job);
         let Some(entry) = self.jobs.get_mut(&job) else { return false };
-        let (most_memory, record) = (self.classes.most_memory(entry), &mut entry.record);
+        let (most_memory, record) = (self.classes.most_memory(entry).max(behind_bridges), &mut entry.record);
         let most_time =
             self.policy.queue_of(&record.placement).and_then(|queue| queue.max_time).unwrap_or(limits::SPAN);
         let mut raised = record.request;
@@ -192,7 +227,7 @@ impl Engine {
     }
 
     fn conclude(&mut self, now: Moment, mut task: TaskRecord, run: Run, outcome: Outcome, lost: Option<Run>) {
-        let Outcome { mut state, mut verdict, started, ended, usage, output } = outcome;
+        let Outcome { mut state, mut verdict, started, ended, usage, output, is_outgrown } = outcome;
         let lost = lost.map(|run| Run { given_up: Some(now), ..run });
         let (node, another_try) = (self.node_name(run.node), self.phase_without_run(task.job, run, lost));
         let peak = usage.unwrap_or_default().peak_memory;
@@ -202,7 +237,8 @@ impl Engine {
                 (State::Cancelled, None, Some("It was requeued.".into()));
         }
         let is_evicted = verdict.cause == Some(Cause::Evicted) && !is_cancelled;
-        let lacked_memory = is_evicted && run.eviction.is_none_or(|eviction| eviction == Eviction::Memory);
+        let lacked_memory =
+            is_evicted && !is_outgrown && run.eviction.is_none_or(|eviction| eviction == Eviction::Memory);
         if lacked_memory && !self.give_more_memory(task.job, run, peak) && run.eviction.is_none() {
             verdict.cause = Some(Cause::OutOfMemory);
         }

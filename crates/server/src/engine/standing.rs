@@ -148,7 +148,13 @@ impl Engine {
         if verdict.cause.is_none() {
             (node.standing.failures, node.standing.last_rest) = (0, Span::ZERO);
         }
-        if !has_others || (verdict.cause.is_some() && !has_failed) || job.record.request.node_count() > 1 {
+        // A cluster refuses a job for what the job asks.
+        let is_refused = verdict.cause == Some(Cause::Start) && node.cluster().is_some();
+        if is_refused
+            || !has_others
+            || (verdict.cause.is_some() && !has_failed)
+            || job.record.request.node_count() > 1
+        {
             return;
         }
         if self.evidence.0.len() >= MOST_PROGRAMS {

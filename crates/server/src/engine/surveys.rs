@@ -27,12 +27,15 @@ fn is_like(disk: f32, other: f32) -> bool {
 
 impl Node {
     pub(super) fn idle_pace(&self) -> Pace {
-        self.record.measured.map_or_else(Pace::default, |Measured { speed, reference }| Pace {
-            cpu: speed.cpu / reference.cpu,
-            disk: Some(if is_like(speed.disk, reference.disk) { reference.disk } else { speed.disk }),
-            reference_disk: Some(reference.disk),
-            forecast: None,
-        })
+        self.record.measured.filter(|_| self.cluster().is_none()).map_or_else(
+            Pace::default,
+            |Measured { speed, reference }| Pace {
+                cpu: speed.cpu / reference.cpu,
+                disk: Some(if is_like(speed.disk, reference.disk) { reference.disk } else { speed.disk }),
+                reference_disk: Some(reference.disk),
+                forecast: None,
+            },
+        )
     }
 }
 
@@ -41,7 +44,8 @@ impl Engine {
         let is_sane = |speed: f32| speed.is_normal() && speed > 0.0;
         let speed = survey.speed.filter(|speed| is_sane(speed.cpu) && is_sane(speed.disk));
         let reference = self.nodes.values().find_map(|node| node.record.measured).map(|it| it.reference);
-        let Some(node) = self.nodes.get_mut(&id) else { return };
+        // A login node says nothing of the cluster behind it.
+        let Some(node) = self.nodes.get_mut(&id).filter(|node| node.cluster().is_none()) else { return };
         let measured = speed.map(|speed| Measured { speed, reference: reference.unwrap_or(speed) });
         if measured.is_some() && measured != node.record.measured {
             node.record.measured = measured;
@@ -91,8 +95,9 @@ impl Engine {
                 steps: steps.collect(),
             }
         };
-        let is_stale =
-            node.in_step && node.forecast.as_ref().is_none_or(|it| asked - it.made > FRESH.min(it.step));
+        let is_stale = node.in_step
+            && node.cluster().is_none()
+            && node.forecast.as_ref().is_none_or(|it| asked - it.made > FRESH.min(it.step));
         Some(Prospect { forecast: node.forecast.as_ref().map(view), is_stale })
     }
 }

@@ -55,6 +55,7 @@ impl Engine {
 
     pub(super) fn put_task(&mut self, now: Moment, task: TaskRecord) {
         self.book_if_left(task);
+        self.note_end_of_wait(now, task);
         let Some(job) = self.jobs.get_mut(&task.job) else { return };
         job.record.untouched.remove(task.index);
         if job.again.remove(&task.index) && !matches!(task.phase, Phase::Queued { held: false, .. }) {
@@ -114,6 +115,10 @@ impl Engine {
                     entry.cpus += u64::from(room.cpus);
                 }
             }
+            if run.waits_behind_bridge() && matches!(task.phase, Phase::Placed(_)) {
+                let (held, waiting) = (held_by(job, run), job.forwarded(&self.classes, run));
+                entry.slot = Some(self.scheduler.occupy_waiting(run.node, task.job, held, waiting, now));
+            }
             for node in entry.beside.iter().map(|slot| slot.node).chain([run.node]) {
                 self.nodes.get_mut(&node).map(|node| node.runs.insert(run.id));
             }
@@ -148,7 +153,11 @@ impl Engine {
             .extend(others.filter_map(|member| Some(self.nodes.get(&member.node)?.record.name.clone())));
         record.started.get_or_insert(at);
         record.attempts = record.attempts.max(attempts);
-        let phase = Phase::Placed(Run { started: Some(at), given_up: None, ..run });
+        if let Some(bridged) = record.bridged.as_mut().filter(|_| node.cluster().is_none()) {
+            bridged.id = None;
+        }
+        let waited = run.waited + if run.started.is_none() { at - run.forwarded } else { Span::ZERO };
+        let phase = Phase::Placed(Run { started: Some(at), given_up: None, waited, ..run });
         self.put_task(now, TaskRecord { attempts, phase, ..task });
     }
 
@@ -158,11 +167,12 @@ impl Engine {
         if let Some(job) = self.jobs.get_mut(&task.job).filter(|job| !job.record.is_array) {
             job.record.attempts = attempts;
             job.record.nodes.clear();
+            job.record.bridged.iter_mut().for_each(|bridged| bridged.id = None);
         }
         let phase = self.phase_without_run(task.job, run, None);
         self.put_task(now, TaskRecord { attempts, phase, ..task });
         // Its wait goes on from where it began.
-        let ready = run.started.unwrap_or(now) - run.waited;
+        let ready = run.started.unwrap_or(now.min(run.forwarded)) - run.waited;
         self.accounting.requeued.entry((task.job, task.index)).and_modify(|own| *own = ready);
         self.jobs.entry(task.job).and_modify(|job| job.record.ready = job.record.ready.min(ready));
     }
@@ -184,7 +194,11 @@ impl Engine {
 
     /// Records a change to a placed run, and tells its nodes.
     pub(super) fn steer(&mut self, now: Moment, task: TaskRecord, mut run: Run) {
-        if run.course == Course::Suspend {
+        if run.waits_behind_bridge() {
+            // What the other system was asked for cannot be changed. The order after this is in case it has begun.
+            run.is_withdrawn = true;
+            self.order(run.node, Order::Withdraw(run.id));
+        } else if run.course == Course::Suspend {
             run.suspended_since.get_or_insert(now);
         } else {
             run.paused = run.paused + run.suspended_since.take().map_or(Span::ZERO, |since| now - since);

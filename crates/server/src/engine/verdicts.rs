@@ -38,6 +38,11 @@ pub(super) fn judge(ending: Ending, run: Run, node: &str) -> (State, Verdict) {
         Ending::Outgrew { exit, .. } => {
             failure(Cause::Evicted, format!("It outgrew what was guessed for it on {node}."), Some(exit))
         }
+        Ending::Killed { exit, problem } => failure(
+            Cause::Signal,
+            format!("It was ended on {node}: {}.", problem.trim_end_matches('.')),
+            Some(exit),
+        ),
         Ending::Stopped(exit) if let Some(eviction) = run.eviction => {
             let reason = format!("It was evicted from {node} {}.", eviction_cause(eviction));
             failure(Cause::Evicted, reason, Some(exit))

@@ -1,7 +1,7 @@
 //! The site's nodes and seats, as they are and as they could be.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use dandori_model::plan::{NodeKind, Stock, Variant};
 use dandori_model::{Invalid, Resources, Size, counted};
@@ -9,9 +9,10 @@ use dandori_schedule::replay::site::{Machine, Seats, Site};
 
 use crate::engine::Engine;
 
-/// Every node counts, whatever its state is just now.
+/// Every node counts, whatever its state is just now, but no bridge.
 pub struct Supply {
     pub machines: BTreeMap<String, Machine>,
+    pub bridges: BTreeSet<String>,
     seats: Seats,
 }
 
@@ -23,12 +24,14 @@ fn kind(Machine { capacity, gpus }: &Machine) -> (u32, u32, u64) {
 
 impl Supply {
     pub fn of(engine: &Engine) -> Self {
-        let machines = engine.nodes().into_iter().filter(|node| node.cpus > 0).map(|node| {
+        let (bridges, own): (Vec<_>, Vec<_>) = engine.nodes().into_iter().partition(|it| it.bridge.is_some());
+        let bridges = bridges.into_iter().map(|node| node.name).collect();
+        let machines = own.into_iter().filter(|node| node.cpus > 0).map(|node| {
             let capacity = Resources { cpus: node.cpus, memory: node.memory };
             (node.name, Machine { capacity, gpus: node.gpus.len() as u32 })
         });
         let seats = engine.licenses().into_iter().map(|it| (it.license.name, it.license.seats));
-        Self { machines: machines.collect(), seats: seats.collect() }
+        Self { machines: machines.collect(), bridges, seats: seats.collect() }
     }
 
     pub fn stock(self) -> Stock {

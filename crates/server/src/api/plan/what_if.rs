@@ -45,13 +45,16 @@ pub async fn replay(
         let _turn = turn;
         let deadline = Instant::now() + Duration::from(WhatIf::TIME);
         let (from, to) = (request.from, request.to.unwrap_or(Moment::NEVER));
-        let found = shared.read_now(|reader| Ok(reader.runs_between(from, to, WhatIf::RUNS + 1)?))?;
+        let mut found = shared.read_now(|reader| Ok(reader.runs_between(from, to, WhatIf::RUNS + 1)?))?;
+        let is_cut = found.len() > WhatIf::RUNS;
+        // What ran on another cluster took no room here.
+        found.retain(|run| run.places.iter().all(|place| !supply.bridges.contains(&place.node)));
         let runs = &found[found.len().saturating_sub(WhatIf::RUNS)..];
         let batches = demand::batches(runs, &supply.machines);
         Ok(Replayed {
             first: runs.first().map(|run| run.submitted),
             runs: runs.len() as u64,
-            is_cut: runs.len() < found.len(),
+            is_cut,
             real: runs.iter().map(|run| run.started - run.ready).collect(),
             unchanged: trial(&unchanged, &batches, deadline)?,
             variants: variants.iter().map(|site| trial(site, &batches, deadline)).collect::<Result<_>>()?,

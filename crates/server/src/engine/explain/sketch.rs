@@ -93,7 +93,7 @@ impl Engine {
             request: record.request,
             started: record.started,
             waiting: explanation.waiting.or(has_queued.then_some(Wait::Starting)),
-            expected_start: None,
+            expected_start: explanation.expected_start,
             expected_end: explanation.expected_end,
         }
     }
@@ -106,7 +106,8 @@ impl Engine {
             let is_up = state == NodeState::Up;
             totals.nodes += 1;
             totals.nodes_up += u64::from(is_up);
-            totals.cpus += u64::from(if is_up { node.record.capacity.cpus } else { cpus });
+            totals.cpus +=
+                u64::from(if is_up && node.cluster().is_none() { node.record.capacity.cpus } else { cpus });
             totals.cpus_reserved += u64::from(cpus);
             totals.gpus += if is_up { node.gpu_count().into() } else { gpus.ceil() as u64 };
             totals.gpus_reserved += gpus;
@@ -126,7 +127,7 @@ impl Engine {
     fn row(&self, now: Moment, node: &Node, name: Namer) -> NodePlan {
         let mut by_job = BTreeMap::<_, Vec<_>>::new();
         for bar in node.runs.iter().filter_map(|&run| self.running_bar(now, run, node.record.id, name)) {
-            by_job.entry(bar.job).or_default().push(bar);
+            by_job.entry((bar.job, bar.tense == Tense::Planned)).or_default().push(bar);
         }
         let merged = |bars: Vec<Bar>| match bars.len() {
             ..=SIDE_BY_SIDE => bars,
@@ -152,14 +153,15 @@ impl Engine {
         let (entry, (_, run)) = (self.runs.get(&id)?, self.task_of(id)?);
         let (record, slots) = (&self.jobs.get(&entry.job)?.record, || entry.slot.iter().chain(&entry.beside));
         let here = *slots().find(|slot| slot.node == node)?;
+        let expected = self.scheduler.expected_start(here, now);
         Some(Bar {
             job: record.id,
             name: name(record),
             user: record.user.clone(),
-            tense: Tense::Running,
+            tense: if expected.is_some() { Tense::Planned } else { Tense::Running },
             tasks: 1,
             cpus: self.scheduler.room(here).cpus,
-            start: run.started?,
+            start: run.started.or(expected)?,
             end: slots().filter_map(|&slot| self.scheduler.expected_end(slot, now)).max(),
         })
     }

@@ -23,7 +23,7 @@ impl Engine {
         let offer = |node: &Node| {
             let level = self.level_of(node);
             let held = LoadLevel { cpus: level.reserved, memory: level.memory_reserved, ..level };
-            (if node.condition().0 == NodeState::Up { level } else { held }, 1.0)
+            (if node.condition().0 == NodeState::Up && node.cluster().is_none() { level } else { held }, 1.0)
         };
         let sum = LoadLevel::sum(self.nodes.values().filter(|node| node.in_step).map(offer));
         LoadLevel { waiting: self.summary().tasks.queued as f32, ..sum }

@@ -48,6 +48,7 @@ pub fn times(visit: &Visit, job: &Job) -> Markup {
             (coming("Should end", job.expected_end))
             (stated("Waited", job.started.map(|started| words::span(started - job.submitted))))
             @if !job.nodes.is_empty() { (fact("Where", rows::nodes(&job.nodes, LISTED))) }
+            (stated("Id there", job.remote_id.as_ref()))
             (stated("Exit code", job.verdict.exit_code))
             (stated("Read", job.usage.map(|usage| usage.read)))
             (stated("Written", job.usage.map(|usage| usage.written)))

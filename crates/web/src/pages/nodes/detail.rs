@@ -1,5 +1,6 @@
 //! One node.
 
+use dandori_model::bridge::Bridge;
 use dandori_model::samples::{LoadHistory, LoadQuery, NodeDetail, NodeTask, StateChange};
 use dandori_model::{Gpu, Node, NodeState, Span, State, counted};
 use maud::{Markup, html};
@@ -48,16 +49,17 @@ pub async fn page(visit: Visit, Path(name): Path<String>, Query(choice): Query<C
                 @if !node.gpus.is_empty() {
                     (fullness("GPUs reserved", gpus, words::amount, ""))
                 }
-                (outside(level))
+                @if node.bridge.is_none() { (outside(level)) }
             }
         }
         div.split #node {
             div.column {
                 (parts::card_with("History", tabs, past))
                 (tasks(&visit, &detail))
-                (load::forecast(&visit, &detail))
+                @if node.bridge.is_none() { (load::forecast(&visit, &detail)) }
             }
             div.column {
+                @if let Some(bridge) = &node.bridge { (cluster(bridge)) }
                 (health(&visit, &detail)) (labels(&visit, &detail)) (states(&visit, &detail.changes))
             }
         }
@@ -68,6 +70,18 @@ pub async fn page(visit: Visit, Path(name): Path<String>, Query(choice): Query<C
     };
     let buttons = html! { @if visit.visitor.admin { (changes::buttons(&visit, &detail)) } };
     Ok(visit.page(&name).under("/nodes", "Nodes").lead(lead).actions(buttons).live(true).show(body))
+}
+
+fn cluster(bridge: &Bridge) -> Markup {
+    let delay = bridge.delay.map_or("Not known yet".into(), |delay| format!("About {}", words::span(delay)));
+    let facts = html! {
+        (parts::fact("System", bridge.cluster.system.title()))
+        (parts::fact("Machines", bridge.machines()))
+        @if let Some(most) = bridge.cluster.max_time { (parts::fact("Longest job", words::span(most))) }
+        (parts::fact("Queueing delay", delay))
+        (parts::fact("Waiting there", words::count(bridge.waiting)))
+    };
+    parts::card("Bridge", html! { dl.facts { (facts) } })
 }
 
 fn health(visit: &Visit, NodeDetail { node, changes, .. }: &NodeDetail) -> Markup {

@@ -109,6 +109,7 @@ fn row(node: &Node, has_gpus: bool) -> Markup {
             td { a.job href=(address(&node.name)) { (node.name) } }
             td.condition {
                 (parts::badge(node.state)) @if let Some(reason) = &node.reason { small { (reason) } }
+                @if let Some(bridge) = &node.bridge { small { (bridge) } }
             }
             td.cores { (meter(node.reserved.cpus.into(), node.cpus.into(), words::amount)) }
             td.wide { (meter(node.reserved.memory.0 as f64, node.memory.0 as f64, bytes)) }
