@@ -1,5 +1,9 @@
 //! Slurm's commands on dandori.
 
+mod dependencies;
+mod interruptions;
+mod jobs;
+
 use std::path::PathBuf;
 
 use crate::support::{Cluster, Finished, Process};
