@@ -23,7 +23,7 @@ fn file_patterns_follow_slurms_table() {
         (task, "%j %J %A %a %s %t %n %b %r", "73 73.2 70 12 2 3 1 2 4"),
         (task, "%5j %3a %4J %99j %5x", "00073 012 0073.2 0000000073 fit"),
         (script, "%q %5q %%j 100%", "%q %5q %j 100%"),
-        (script, "a\\b%j", "ab%j"),
+        (script, r"a\b%j\\c", r"ab%j\c"),
     ] {
         assert_eq!(naming.expand(&pattern.into()), OsText::from(path));
     }

@@ -13,6 +13,7 @@ use dandori_model::{
     Cause, Gpu, JobId, Moment, NodeChange, NodeId, Resources, RunId, Size, Span, State, Submission, Target,
     Usage,
 };
+use dandori_model::{Dependency, Until};
 use dandori_server::engine::{Control, Ends, Engine, Rules, Submitter, TICKS_IN_TIMEOUT};
 use dandori_store::{AttemptRecord, Cluster, Store};
 use fastrand::Rng;
@@ -45,6 +46,7 @@ struct World {
     runs: BTreeMap<(JobId, u32), (u32, u32)>,
     nodes_fail: bool,
     cancelled: BTreeSet<JobId>,
+    requeued: BTreeSet<JobId>,
     licensed: BTreeSet<JobId>,
     /// How many runs on several nodes came as far as their program.
     gathered: u32,
@@ -244,11 +246,18 @@ impl World {
             self.licensed.insert(JobId(jobs + 1));
         }
         let mut ends = Ends::new();
-        if jobs > 0 && self.rng.u32(..4) == 0 {
+        let (mut after, or) = (Vec::new(), self.rng.bool());
+        while jobs > 0 && self.rng.u32(..4) == 0 {
             let other = self.store.job(JobId(self.rng.u64(1..=jobs))).unwrap().unwrap();
-            ends.extend(other.state.is_finished().then_some((other.id.into(), other.state)));
-            submission["after"] = serde_json::json!([{"job": other.id, "any": self.rng.bool()}]);
+            let task = self.rng.choice(self.store.tasks(&other, None, 0, 100).unwrap());
+            let task = task.filter(|_| other.is_array && self.rng.bool());
+            let target = Target { job: other.id, task: task.map(|task| task.index) };
+            let state = task.map_or(other.state, |task| task.phase.state());
+            ends.extend(state.is_finished().then_some((target, state)));
+            let until = self.rng.choice([None, None, Some(Until::Started), Some(Until::Failed)]).flatten();
+            after.push(Dependency { any: self.rng.bool(), until, or, ..Dependency::on(target) });
         }
+        submission["after"] = serde_json::json!(after);
         let submission: Submission = serde_json::from_value(submission).unwrap();
         self.engine.submit(
             self.now,
@@ -277,7 +286,7 @@ impl World {
             .choice(self.store.tasks(&job, None, 0, 100).unwrap())
             .filter(|_| job.is_array && self.rng.bool());
         let controls = [Control::Cancel, Control::Hold, Control::Release, Control::Suspend, Control::Resume];
-        let control = controls.get(self.rng.usize(..7));
+        let control = controls.get(self.rng.usize(..8));
         self.cancelled.extend((control == Some(&Control::Cancel)).then_some(job.id));
         let _ = match control {
             Some(&control) => self.engine.control(
@@ -285,6 +294,11 @@ impl World {
                 Target { job: job.id, task: task.map(|task| task.index) },
                 control,
             ),
+            None if self.rng.u32(..3) == 0 => {
+                self.requeued.insert(job.id);
+                let target = Target { job: job.id, task: task.map(|task| task.index) };
+                self.engine.requeue(self.now, target, self.rng.bool())
+            }
             None => match self.store.touched_tasks(job.id, Some(State::Failed), 0, 100).unwrap() {
                 failed if failed.is_empty() => Ok(()),
                 failed => self.engine.retry(self.now, job, failed, false, &Ends::new()),
@@ -408,6 +422,8 @@ impl World {
                 assert!(attempts.iter().all(|record| record.attempt.verdict.cause != Some(Cause::NodeLost)));
                 // A run on several nodes may be stopped before its first node hears that all have gathered.
                 let began = if job.request.nodes.is_some() { began.max(task.attempts) } else { began };
+                // A requeue takes back a success that has yet to be reported.
+                let succeeded = if self.requeued.contains(&id) { successes } else { succeeded };
                 assert_eq!(
                     (began, succeeded),
                     (task.attempts, successes),
@@ -436,6 +452,7 @@ fn every_task_gets_one_result_and_is_repeated_only_for_a_recorded_cause() {
             runs: BTreeMap::new(),
             nodes_fail: seed % 2 == 1,
             cancelled: BTreeSet::new(),
+            requeued: BTreeSet::new(),
             licensed: BTreeSet::new(),
             gathered: 0,
         };

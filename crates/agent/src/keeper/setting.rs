@@ -44,6 +44,8 @@ impl Setting {
         let mut threads = assignment.cpus;
         if let Some(allocation) = job.allocation(assignment) {
             variables.extend(allocation.variables().iter().map(|(name, value)| variable(name, &value.0)));
+            variables.push(variable("SLURM_JOB_UID", rustix::process::geteuid().as_raw().to_string()));
+            variables.push(variable("SLURM_JOB_GID", rustix::process::getegid().as_raw().to_string()));
             threads = allocation.threads();
         }
         let mut setting = Self { job, folder, variables, private: None };

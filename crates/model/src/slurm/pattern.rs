@@ -26,7 +26,7 @@ pub struct FileNaming<'a> {
 impl FileNaming<'_> {
     pub fn expand(&self, pattern: &OsText) -> OsText {
         if pattern.0.contains(&b'\\') {
-            return OsText(pattern.0.iter().copied().filter(|&byte| byte != b'\\').collect());
+            return unescaped(pattern);
         }
         let (mut path, mut rest) = (Vec::new(), pattern.0.as_slice());
         while let Some((&byte, after)) = rest.split_first() {
@@ -71,4 +71,13 @@ impl FileNaming<'_> {
         };
         Some((value, rest))
     }
+}
+
+/// A backslash stands for the byte after it.
+fn unescaped(pattern: &OsText) -> OsText {
+    let (mut bytes, mut path) = (pattern.0.iter().copied(), Vec::new());
+    while let Some(byte) = bytes.next() {
+        path.extend(if byte == b'\\' { bytes.next() } else { Some(byte) });
+    }
+    OsText(path)
 }

@@ -4,7 +4,7 @@ use super::{Batch, CLUSTER, Facts, FileNaming, hosts};
 use crate::{JobId, OsText, Size};
 
 /// After `SLURM_`. Others, such as `SLURM_CONF` and `SLURM_TIME_FORMAT`, are the user's settings.
-const JOB_PREFIXES: [&str; 26] = [
+const JOB_PREFIXES: [&str; 27] = [
     "ARRAY_",
     "CLUSTER_NAME",
     "CPUS_",
@@ -31,6 +31,7 @@ const JOB_PREFIXES: [&str; 26] = [
     "TASKS_PER_NODE",
     "TOPOLOGY_",
     "TRES_",
+    "WORKING_CLUSTER",
 ];
 
 /// Whether a name, or `NAME=VALUE`, tells of one job or step, and so must not be passed on to another job.
@@ -114,7 +115,7 @@ impl Allocation<'_> {
         set(&["JOB_USER"], Some(self.user.into()));
         set(&["JOB_ACCOUNT"], facts.account.clone());
         set(&["JOB_PARTITION"], Some(facts.partition.clone()));
-        set(&["JOB_QOS"], batch.qos.clone());
+        set(&["JOB_QOS"], Some(batch.qos.as_deref().unwrap_or("normal").into()));
         set(&["CLUSTER_NAME"], Some(CLUSTER.into()));
         set(&["SUBMIT_HOST"], Some(batch.submit_host.clone()));
         set(&["OPEN_MODE"], batch.appends.then(|| "a".into()));
