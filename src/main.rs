@@ -25,6 +25,8 @@ fn main() -> ExitCode {
         Some(dandori_agent::KEEPER_ARGUMENT) => return dandori_agent::keeper_main(),
         Some(dandori_agent::stage::ARGUMENT) => return dandori_agent::stage::main(),
         Some(dandori_agent::step::ARGUMENT) => return dandori_agent::step::main(),
+        Some(commands::slurm::srun::ARGUMENT) => return commands::slurm::srun::in_job(),
+        Some(commands::slurm::srun::node::ARGUMENT) => return commands::slurm::srun::node::main(),
         _ => {}
     }
     let name = std::env::args_os().next().unwrap_or_default();

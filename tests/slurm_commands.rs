@@ -3,6 +3,7 @@
 mod dependencies;
 mod interruptions;
 mod jobs;
+mod srun;
 
 use std::path::PathBuf;
 

@@ -4,6 +4,7 @@ mod fault;
 pub mod getopt;
 pub mod job;
 pub mod sbatch;
+pub mod srun;
 pub mod values;
 
 pub use fault::Fault;

@@ -13,7 +13,7 @@ use std::sync::mpsc::{self, Receiver, Sender};
 use anyhow::{Context, Result};
 use clap::Args;
 use dandori_model::api::{Action, ActionRequest, LogQuery, Selection, WaitRequest};
-use dandori_model::{Cause, Input, Job, Output, State, Stream, Target, Tasks, limits};
+use dandori_model::{Cause, Input, Job, JobId, Output, State, Stream, Submission, Target, Tasks, limits};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 use signal_hook::iterator::Signals;
 
@@ -65,20 +65,34 @@ pub fn run(flags: Run) -> Result<ExitCode> {
     submission::likely_mistakes(&submission).into_iter().for_each(warn);
     let connection = Arc::new(Connection::open_or_start()?);
     submission::upload(&connection, &mut submission)?;
-    let (sender, events) = mpsc::channel();
+    let send = |submission: &mut Submission| Ok(submission::send(&connection, submission)?.job.id);
+    let job = attend(&connection, &mut submission, send);
+    let fetched = job.as_ref().map_or(Ok(()), |job| get::after_run(&connection, &submission, job.id));
+    progress::end();
+    let status = report(&job?);
+    fetched.map(|()| status)
+}
+
+/// Has the job submitted by `send`, carries its streams, and returns it when it has ended.
+pub fn attend(
+    connection: &Arc<Connection>,
+    submission: &mut Submission,
+    send: impl FnOnce(&mut Submission) -> Result<JobId>,
+) -> Result<Job> {
+    let ((sender, events), has_terminal) = (mpsc::channel(), submission.launch.terminal);
     // Before the job exists, so that no signal can leave it behind.
-    watch_signals(sender.clone(), flags.pty)?;
-    let target = submission::send(&connection, &submission)?.job.id.into();
-    let running = Running { connection, target, line: Arc::default() };
+    watch_signals(sender.clone(), has_terminal)?;
+    let target = send(submission)?.into();
+    let running = Running { connection: Arc::clone(connection), target, line: Arc::default() };
 
     let launch = &submission.launch;
     let kept = [(Stream::Stdout, &launch.stdout), (Stream::Stderr, &launch.stderr)];
     let kept: Vec<_> =
-        kept.into_iter().filter(|(_, output)| **output == Output::Keep && !flags.pty).collect();
+        kept.into_iter().filter(|(_, output)| **output == Output::Keep && !has_terminal).collect();
     for &(stream, _) in &kept {
         running.in_thread(&sender, move |running| Some(Event::Copied(running.follow(stream))))?;
     }
-    if flags.pty {
+    if has_terminal {
         let events = sender.clone();
         running.in_thread(&sender, move |running| Some(Event::Copied(running.converse(&events))))?;
     } else if kept.is_empty() {
@@ -92,12 +106,7 @@ pub fn run(flags: Run) -> Result<ExitCode> {
     if progress::is_wanted() {
         running.in_thread(&sender, Running::show_progress)?;
     }
-
-    let job = running.see_through(&events, kept.len().max(1));
-    let fetched = job.as_ref().map_or(Ok(()), |job| get::after_run(&running.connection, &submission, job.id));
-    progress::end();
-    let status = report(&job?);
-    fetched.map(|()| status)
+    running.see_through(&events, kept.len().max(1))
 }
 
 impl Running {
@@ -211,7 +220,7 @@ pub fn is_ignored(signal: i32) -> bool {
 }
 
 /// Says what the exit status alone would not.
-fn report(job: &Job) -> ExitCode {
+pub fn report(job: &Job) -> ExitCode {
     let id = job.id;
     match job.state {
         State::Succeeded => return ExitCode::SUCCESS,

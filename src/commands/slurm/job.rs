@@ -49,14 +49,7 @@ fn folder(job: &Job) -> Result<PathBuf> {
 
 /// [`Job::fill`], with what it cannot find out by itself.
 pub fn fill(job: &mut Job, submission: &mut Submission) -> Result<()> {
-    for hosts in [&mut job.node_list, &mut job.excluded].into_iter().flatten() {
-        if let Hosts::File(path) = hosts {
-            let list = read(path, "a list of nodes")?;
-            let names = Hosts::named(&String::from_utf8_lossy(&list));
-            *hosts =
-                names.with_context(|| format!("{path:?} is no list of nodes; write a name on each line"))?;
-        }
-    }
+    read_hosts(job)?;
     job.fill(submission, ZonedDateTime::now)?;
     let words: Vec<_> = std::env::args_os().map(|word| word.to_string_lossy().into_owned()).collect();
     let batch = submission.launch.slurm.get_or_insert_default();
@@ -65,6 +58,18 @@ pub fn fill(job: &mut Job, submission: &mut Submission) -> Result<()> {
     batch.submit_host = crate::host::name();
     batch.submit_folder =
         std::env::current_dir().map_or_else(|_| submission.launch.folder.clone(), Into::into);
+    Ok(())
+}
+
+pub fn read_hosts(job: &mut Job) -> Result<()> {
+    for hosts in [&mut job.node_list, &mut job.excluded].into_iter().flatten() {
+        if let Hosts::File(path) = hosts {
+            let list = read(path, "a list of nodes")?;
+            let names = Hosts::named(&String::from_utf8_lossy(&list));
+            *hosts =
+                names.with_context(|| format!("{path:?} is no list of nodes; write a name on each line"))?;
+        }
+    }
     Ok(())
 }
 

@@ -4,6 +4,7 @@ mod frame;
 mod install;
 pub mod job;
 mod sbatch;
+pub mod srun;
 
 use std::process::ExitCode;
 
@@ -17,6 +18,7 @@ type Main = fn(Vec<OsText>) -> ExitCode;
 #[rustfmt::skip]
 const COMMANDS: &[(&str, Main)] = &[
     ("sbatch", sbatch::main),
+    ("srun", srun::main),
 ];
 
 /// `None` if this is not one of their names.

@@ -1,7 +1,7 @@
 //! `exec`, and the other callers of steps.
 
 pub mod call;
-mod exec;
+pub mod exec;
 pub mod terminal;
 
 use std::os::unix::process::ExitStatusExt;

@@ -24,7 +24,7 @@ pub fn shell() -> [&'static str; 3] {
     ["/bin/sh", "-c", r#"exec "${SHELL:-/bin/sh}""#]
 }
 
-fn window() -> Window {
+pub fn window() -> Window {
     let size = termios::tcgetwinsize(stdin()).or_else(|_| termios::tcgetwinsize(stdout())).ok();
     let size = size.filter(|size| size.ws_row > 0 && size.ws_col > 0);
     size.map_or(Window { rows: 24, columns: 80 }, |size| Window { rows: size.ws_row, columns: size.ws_col })
@@ -40,11 +40,16 @@ pub fn start(command: Vec<OsText>) -> Start {
 pub struct Attached;
 
 pub fn attach(link: &Link) -> Result<Attached> {
+    let link = link.clone();
+    attach_with(move |window| _ = link.send(Frame::Resize(window)))
+}
+
+pub fn attach_with(resize: impl Fn(Window) + Send + 'static) -> Result<Attached> {
     let mut signals = Signals::new([SIGWINCH, SIGCONT]).context("cannot watch the size of the window")?;
     if stdin().is_terminal() {
         *before() = Some(termios::tcgetattr(stdin()).context("cannot read the terminal's modes")?);
     }
-    let (attached, link) = (Attached, link.clone());
+    let attached = Attached;
     // Again after a stop, during which the shell will have set its own modes.
     let keep_up = move || {
         if let Some(before) = &*before() {
@@ -52,7 +57,7 @@ pub fn attach(link: &Link) -> Result<Attached> {
             modes.make_raw();
             let _ = termios::tcsetattr(stdin(), OptionalActions::Now, &modes);
         }
-        link.send(Frame::Resize(window()));
+        resize(window());
     };
     keep_up();
     let watch = move || signals.forever().for_each(|_| keep_up());

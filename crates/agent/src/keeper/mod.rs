@@ -36,6 +36,8 @@ use rustix::event::{PollFd, PollFlags, Timespec};
 use self::meter::IoCounters;
 use self::program::Job;
 use self::run::Run;
+pub use self::setting::SLURM_COMMANDS;
+pub use self::system::signal_all;
 use self::system::{ChildSignals, Spawner};
 use crate::cgroup::{self, Cell};
 use crate::channel::Channel;

@@ -18,7 +18,7 @@ use crate::spool::make_private_folder;
 use crate::{scratch, step};
 
 /// In a run's own folder.
-const SLURM_COMMANDS: &str = "dandori-slurm";
+pub const SLURM_COMMANDS: &str = "dandori-slurm";
 
 pub struct Setting {
     pub job: Rc<Job>,
@@ -97,6 +97,7 @@ impl Setting {
         let lock = made.map_err(|error| unfit(&private, &error))?;
         rustix::fs::flock(&lock, FlockOperation::NonBlockingLockShared).ok();
         let commands = private.join(SLURM_COMMANDS);
+        self.set("DANDORI_PRIVATE", &private);
         self.private = Some((private, lock));
         self.set_default("TMPDIR", temporary);
         if self.job.launch().staging.is_some() {

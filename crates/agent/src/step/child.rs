@@ -39,7 +39,7 @@ impl Child {
         };
         let has_terminal = terminal.is_some();
         let detach = move || {
-            set_mask(&signal_set(libc::sigemptyset));
+            release_signals();
             rustix::process::setsid()?;
             if has_terminal {
                 rustix::process::ioctl_tiocsctty(rustix::stdio::stdin())?;
@@ -77,7 +77,7 @@ impl Child {
     }
 }
 
-fn size(window: Window) -> Winsize {
+pub fn size(window: Window) -> Winsize {
     Winsize { ws_row: window.rows, ws_col: window.columns, ws_xpixel: 0, ws_ypixel: 0 }
 }
 
@@ -89,7 +89,8 @@ fn on_pipes(command: &mut Command) -> io::Result<Streams> {
     Ok(Streams { input: file(input.into()), outputs })
 }
 
-fn on_terminal(command: &mut Command, window: Window) -> io::Result<(OwnedFd, Streams)> {
+/// Returns our end, and the program's.
+pub fn open_terminal(window: Window) -> io::Result<(OwnedFd, OwnedFd)> {
     let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
     let ours = openpt(flags)?;
     grantpt(&ours)?;
@@ -99,6 +100,11 @@ fn on_terminal(command: &mut Command, window: Window) -> io::Result<(OwnedFd, St
     let mut modes = termios::tcgetattr(&theirs)?;
     modes.input_modes |= InputModes::IUTF8;
     termios::tcsetattr(&theirs, OptionalActions::Now, &modes)?;
+    Ok((ours, theirs))
+}
+
+fn on_terminal(command: &mut Command, window: Window) -> io::Result<(OwnedFd, Streams)> {
+    let (ours, theirs) = open_terminal(window)?;
     let copy = || theirs.try_clone().map(Stdio::from);
     command.stdin(copy()?).stdout(copy()?).stderr(copy()?);
     let outputs = vec![(Stream::Stdout, ours.try_clone()?.into())];
@@ -123,6 +129,11 @@ fn set_mask(set: &libc::sigset_t) {
 /// Leaves every signal to [`next_signal`]. It must be called before there are other threads.
 pub fn hold_signals() {
     set_mask(&signal_set(libc::sigfillset));
+}
+
+/// For a child, between its fork and its exec.
+pub fn release_signals() {
+    set_mask(&signal_set(libc::sigemptyset));
 }
 
 pub fn next_signal() -> i32 {

@@ -103,6 +103,11 @@ impl Layout<'_> {
             // The daemons then detach, and need the server no more.
             default("OMPI_MCA_plm_rsh_no_tree_spawn", "1"),
             default("PRTE_MCA_plm_ssh_no_tree_spawn", "1"),
+            // Slurm's variables would make it pass over the host file and the launcher.
+            default("OMPI_MCA_ras", "^slurm"),
+            default("PRTE_MCA_ras", "^slurm"),
+            default("OMPI_MCA_plm", "^slurm"),
+            default("PRTE_MCA_plm", "^slurm"),
             default("OMPI_MCA_if_base_do_not_resolve", "1"),
             default("OMPI_MCA_hwloc_base_binding_policy", binding)
                 .unless(&["PRTE_MCA_hwloc_default_binding_policy"]),
@@ -129,6 +134,7 @@ impl Layout<'_> {
             default("HYDRA_LAUNCHER_AUTOFORK", "0").unless(LAUNCHERS),
             // It would give every rank the first node's GPUs. The launcher hands on the other variables.
             default("HYDRA_ENV", "none").unless(LAUNCHERS),
+            default("HYDRA_RMK", "user"),
             default("HYDRA_HOSTNAME_PROPAGATION", "0"),
         ];
         defaults.extend(self.is_bound.then(|| default("HYDRA_BINDING", "core")));

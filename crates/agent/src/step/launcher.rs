@@ -19,7 +19,7 @@ const STAND_IN: &str = "dandori-place";
 
 /// Each node has its own of these, or the MPI hands them on by itself.
 const LOCAL_PREFIXES: [&str; 4] = ["DANDORI_", "OMPI_", "PMIX_", "PRTE_"];
-const LOCAL_NAMES: [&str; 6] =
+pub const LOCAL_NAMES: [&str; 6] =
     ["CUDA_VISIBLE_DEVICES", "HOME", "HOSTNAME", "PWD", "TMPDIR", "XDG_RUNTIME_DIR"];
 
 /// Open MPI names its shared memory after the host, so two nodes with one name would write into each other's.
@@ -30,10 +30,12 @@ const KEEP_APART: &str = concat!(
 
 /// A node as an MPI knows it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub(super) struct Host {
+pub struct Host {
     pub name: String,
-    node: String,
-    address: Option<String>,
+    pub node: String,
+    pub address: Option<String>,
+    /// The job's. An older keeper does not say.
+    pub cpus: Option<u32>,
 }
 
 impl Host {
@@ -55,13 +57,13 @@ pub(super) fn hosts(members: &[Member], own_name: &str) -> Vec<Host> {
             && !name.starts_with(STAND_IN)
             && ![own_stem, "localhost"].iter().any(|local| local.eq_ignore_ascii_case(name))
     };
-    let host = |(place, Member { node, address, .. }): (usize, &Member)| {
+    let host = |(place, Member { node, address, cpus, .. }): (usize, &Member)| {
         let name = match place {
             0 => own_name.into(),
             _ if is_usable(node) => node.clone(),
             _ => format!("{STAND_IN}{place}"),
         };
-        Host { name, node: node.clone(), address: address.clone() }
+        Host { name, node: node.clone(), address: address.clone(), cpus: Some(*cpus) }
     };
     members.iter().enumerate().map(host).collect()
 }
@@ -82,15 +84,22 @@ pub struct Launch {
     pub is_unwatched: bool,
 }
 
-/// Reads this process's arguments and variables.
-pub fn launch() -> Result<Launch> {
-    let folder =
-        env::var_os("DANDORI_HOSTFILE").and_then(|file| Some(PathBuf::from(file).parent()?.to_owned()));
-    let folder = folder.context("this is not inside a job with --nodes or --ranks-per-node")?;
+/// Where the job that this process runs in has the files that tell of its nodes.
+pub fn folder() -> Option<PathBuf> {
+    Some(PathBuf::from(env::var_os("DANDORI_HOSTFILE")?).parent()?.to_owned())
+}
+
+pub fn read_hosts(folder: &Path) -> Result<Vec<Host>> {
     let file = folder.join(HOSTS);
     let hosts = fs::read(&file).with_context(|| format!("cannot read {}", file.display()))?;
+    Ok(serde_json::from_slice(&hosts)?)
+}
+
+/// Reads this process's arguments and variables.
+pub fn launch() -> Result<Launch> {
+    let folder = folder().context("this is not inside a job with --nodes or --ranks-per-node")?;
     let here = env::var("DANDORI_PLACE").ok().and_then(|place| place.parse().ok()).unwrap_or(0);
-    let origin = Origin { hosts: serde_json::from_slice(&hosts)?, here, folder, host_name: host_name() };
+    let origin = Origin { hosts: read_hosts(&folder)?, here, folder, host_name: host_name() };
     origin.launch(&env::args_os().skip(1).collect::<Vec<_>>(), env::vars_os())
 }
 

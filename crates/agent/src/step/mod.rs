@@ -19,6 +19,8 @@ use dandori_model::steps::TERMINAL;
 use dandori_model::wire::Exit;
 use worker::Outcome;
 
+pub use crate::keeper::{SLURM_COMMANDS, signal_all};
+pub use child::{hold_signals, open_terminal, release_signals, size as terminal_size};
 pub use gang::gang_variables;
 pub use link::{Broken, Dial, Link, Sent};
 
