@@ -60,6 +60,7 @@ fn table() -> Vec<Line> {
         Line("GET /v1/jobs/{id}/tasks", "", none(), OWNER, 200),
         Line("GET /v1/jobs/{id}/logs", "", none(), OWNER, 200),
         Line("PUT /v1/jobs/{id}/input", "", none(), OWNER, 422),
+        Line("POST /v1/listings", "", json!({"ended_since": "2000-01-01T00:00:00Z", "wants": ["details"]}), USERS, 200),
         Line("POST /v1/waits", "", json!({"select": {"targets": ["1"]}, "timeout": 0}), OWNER, 200),
         // It refuses each job by itself; see `privacy`.
         Line("POST /v1/actions", "", json!({"select": {"targets": ["1"]}, "action": "hold"}), USERS, 200),

@@ -7,6 +7,7 @@ mod backup;
 mod files;
 mod jobs;
 mod learn;
+mod listing;
 mod logins;
 mod notices;
 mod plan;

@@ -1,5 +1,7 @@
 //! Arrays as ranges, so that a million tasks take the room of one.
 
+mod parts;
+
 use std::collections::VecDeque;
 use std::fmt;
 use std::str::FromStr;

@@ -13,6 +13,7 @@ mod error;
 mod history;
 mod jobs;
 mod line;
+pub mod listing;
 pub mod logins;
 mod mark;
 pub mod notices;

@@ -162,14 +162,14 @@ fn add_attempt(rows: &mut Rows<'_>, record: &AttemptRecord) -> Result<()> {
     rows.add(row)
 }
 
-fn read_task(row: &mut Row<'_>) -> Result<TaskRecord> {
+pub(crate) fn read_task(row: &mut Row<'_>) -> Result<TaskRecord> {
     let (job, index, state) = (row.number()?, row.number()?, row.word()?);
     let (attempts, failures, losses) = (row.number()?, row.number()?, row.number()?);
     let phase = row.optional(Row::json)?.unwrap_or(Phase::Ended(state));
     Ok(TaskRecord { job, index, attempts, failures, losses, phase })
 }
 
-fn read_attempt(row: &mut Row<'_>) -> Result<AttemptRecord> {
+pub(crate) fn read_attempt(row: &mut Row<'_>) -> Result<AttemptRecord> {
     let (job, task, number, run) = (row.number()?, row.number()?, row.number()?, row.number()?);
     let (node, state) = (row.text()?.into(), row.word()?);
     let verdict = Verdict {

@@ -11,6 +11,7 @@ pub mod files;
 mod input;
 mod jobs;
 mod learn;
+mod listing;
 pub mod logins;
 mod metrics;
 mod notices;
@@ -68,6 +69,7 @@ fn routes() -> (Router<Arc<Shared>>, utoipa::openapi::OpenApi) {
         .routes(routes!(jobs::show))
         .routes(routes!(jobs::tasks))
         .routes(routes!(jobs::act))
+        .routes(routes!(listing::list))
         .routes(routes!(wait::wait))
         .routes(routes!(learn::predict))
         .routes(routes!(learn::forecast))

@@ -1,5 +1,6 @@
 //! What only the engine knows of a job: why it waits, and when it will start.
 
+mod listing;
 mod proposal;
 mod sketch;
 
