@@ -3,6 +3,7 @@
 mod fault;
 pub mod getopt;
 pub mod job;
+pub mod report;
 pub mod sbatch;
 pub mod srun;
 pub mod values;

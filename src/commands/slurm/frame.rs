@@ -98,7 +98,7 @@ impl Frame {
     /// For `-M`. Whatever it names, the answer is of the one pool.
     pub fn check_clusters(self, list: &str) {
         if !dandori_slurm::values::is_this_cluster(list) {
-            self.warn("--clusters is not honoured: all of dandori's nodes are one cluster, named dandori");
+            self.warn(dandori_slurm::values::ONE_CLUSTER);
         }
     }
 }

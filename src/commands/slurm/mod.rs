@@ -3,7 +3,9 @@
 mod frame;
 mod install;
 pub mod job;
+mod reports;
 mod sbatch;
+mod scontrol;
 pub mod srun;
 
 use std::process::ExitCode;
@@ -17,8 +19,14 @@ type Main = fn(Vec<OsText>) -> ExitCode;
 
 #[rustfmt::skip]
 const COMMANDS: &[(&str, Main)] = &[
+    ("sacct", reports::sacct),
+    ("sacctmgr", reports::sacctmgr),
     ("sbatch", sbatch::main),
+    ("scontrol", scontrol::main),
+    ("sinfo", reports::sinfo),
+    ("squeue", reports::squeue),
     ("srun", srun::main),
+    ("sshare", reports::sshare),
 ];
 
 /// `None` if this is not one of their names.

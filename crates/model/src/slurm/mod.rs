@@ -2,6 +2,7 @@
 
 pub mod hosts;
 mod ids;
+pub mod listing;
 mod pattern;
 mod signals;
 mod variables;

@@ -3,7 +3,9 @@
 use dandori_model::policy::DEFAULT_QUEUE;
 use dandori_model::slurm::listing::{ListedDetails, ListedJob, ListedRow};
 use dandori_model::slurm::{Batch, FileNaming, IdBlock, hosts};
-use dandori_model::{Cause, Dependency, Input, JobId, Moment, OsText, Output, Size, Span, State, Until, Wait};
+use dandori_model::{
+    Cause, Dependency, Input, JobId, Moment, OsText, Output, Size, Span, State, Until, Wait,
+};
 
 use super::figures::{Units, task_list};
 use super::{Setting, UnixAccount};
@@ -21,7 +23,11 @@ pub struct Entry<'a> {
     pub units: Units,
 }
 
-pub fn entries<'a>(jobs: &'a [ListedJob], setting: &'a Setting, units: Units) -> impl Iterator<Item = Entry<'a>> {
+pub fn entries<'a>(
+    jobs: &'a [ListedJob],
+    setting: &'a Setting,
+    units: Units,
+) -> impl Iterator<Item = Entry<'a>> {
     jobs.iter().flat_map(move |job| {
         job.rows.iter().map(move |row| {
             let task = row.tasks.as_ref().filter(|tasks| tasks.len() == 1).and_then(|tasks| tasks.first());
@@ -60,7 +66,8 @@ impl<'a> Entry<'a> {
 
     /// The tasks of an array that did not come through `sbatch` all have the array's.
     pub fn raw_id(&self) -> JobId {
-        let own = || IdBlock { array: self.job.id, indices: self.details()?.indices.as_ref()? }.id_of(self.task?);
+        let own =
+            || IdBlock { array: self.job.id, indices: self.details()?.indices.as_ref()? }.id_of(self.task?);
         own().unwrap_or(self.job.id)
     }
 
@@ -90,8 +97,7 @@ impl<'a> Entry<'a> {
 
     /// `--wrap` has none.
     pub fn command(&self) -> Option<&'a str> {
-        let is_wrapped = self.batch().is_some_and(|batch| batch.submit_line.contains(" --wrap"));
-        self.details()?.command.as_deref().filter(|_| !is_wrapped)
+        self.details()?.command.as_deref().filter(|&command| command != "wrap" || self.batch().is_none())
     }
 
     pub fn account(&self) -> Option<UnixAccount> {
@@ -157,21 +163,25 @@ impl<'a> Entry<'a> {
 
     /// In the order of `squeue`.
     pub fn resources(&self, cpus: u64) -> Vec<String> {
-        let gpus = self.job.request.gpus.map(|gpus| format!("gres/gpu={}", f64::from(gpus) * self.nodes() as f64));
+        let gpus =
+            self.job.request.gpus.map(|gpus| format!("gres/gpu={}", f64::from(gpus) * self.nodes() as f64));
         let memory = self.memory().map(|memory| format!("mem={memory}"));
         let (nodes, billing) = (format!("node={}", self.nodes()), format!("billing={cpus}"));
-        [Some(format!("cpu={cpus}")), memory, Some(nodes), Some(billing), gpus].into_iter().flatten().collect()
+        [Some(format!("cpu={cpus}")), memory, Some(nodes), Some(billing), gpus]
+            .into_iter()
+            .flatten()
+            .collect()
     }
 
     pub fn gpus_per_node(&self) -> Option<String> {
         self.job.request.gpus.map(|gpus| format!("gres:gpu:{}", f64::from(gpus)))
     }
 
-    /// A label whose value is `true` is a plain feature.
     pub fn features(&self) -> String {
-        let labels = self.job.placement.labels.iter().map(|(key, value)| feature(key, value));
-        let filter = self.job.placement.filter.iter().flat_map(|filter| &filter.features);
-        labels.chain(filter.map(|choice| Vec::from_iter(choice.iter().map(|all| all.to_string())).join("|"))).collect::<Vec<_>>().join("&")
+        let labels = self.job.placement.labels.iter().map(|(key, value)| format!("{key}={value}"));
+        let choices = self.job.placement.filter.iter().flat_map(|filter| &filter.features);
+        let choices: Vec<_> = choices.map(|all| Vec::from_iter(all.iter().cloned()).join("&")).collect();
+        Vec::from_iter(labels.chain((!choices.is_empty()).then(|| choices.join("|")))).join("&")
     }
 
     pub fn licenses(&self) -> String {
@@ -181,7 +191,8 @@ impl<'a> Entry<'a> {
 
     /// Only while it waits for them.
     pub fn dependencies(&self) -> Option<String> {
-        let is_unmet = matches!(self.row.waiting, Some(Wait::Dependency { .. })) || self.row.state == State::Held;
+        let is_unmet =
+            matches!(self.row.waiting, Some(Wait::Dependency { .. })) || self.row.state == State::Held;
         let after = &self.details().filter(|_| is_unmet)?.after;
         let word = |it: &Dependency| match (it.until, it.any) {
             (Some(Until::Alone), _) => "singleton(unfulfilled)".into(),
@@ -190,7 +201,11 @@ impl<'a> Entry<'a> {
             (None, true) => format!("afterany:{}(unfulfilled)", it.target()),
             (None, false) => format!("afterok:{}(unfulfilled)", it.target()),
         };
-        Some(after.iter().map(word).collect::<Vec<_>>().join(if after.iter().any(|it| it.or) { "?" } else { "," }))
+        Some(after.iter().map(word).collect::<Vec<_>>().join(if after.iter().any(|it| it.or) {
+            "?"
+        } else {
+            ","
+        }))
     }
 
     pub fn eligible(&self) -> Option<Moment> {
@@ -252,8 +267,4 @@ impl<'a> Entry<'a> {
             _ => path.lossy().into(),
         }
     }
-}
-
-pub fn feature(key: &str, value: &str) -> String {
-    if value == "true" { key.into() } else { format!("{key}={value}") }
 }

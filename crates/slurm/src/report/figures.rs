@@ -59,7 +59,8 @@ pub fn seconds(span: Span) -> i64 {
 /// `00:04:05`, `2-03:04:05`.
 pub fn clock(span: Span) -> String {
     let all = seconds(span);
-    let (days, clock) = (all / 86_400, format!("{:02}:{:02}:{:02}", all / 3600 % 24, all / 60 % 60, all % 60));
+    let (days, clock) =
+        (all / 86_400, format!("{:02}:{:02}:{:02}", all / 3600 % 24, all / 60 % 60, all % 60));
     if days > 0 { format!("{days}-{clock}") } else { clock }
 }
 
@@ -99,7 +100,7 @@ impl Setting {
     /// As `SLURM_TIME_FORMAT` asks, or else `absent`.
     pub(super) fn moment(&self, moment: Option<Moment>, absent: &str) -> String {
         let Some(moment) = moment else { return absent.into() };
-        let local = |moment: Moment| jiff::Timestamp::from(moment).to_zoned_datetime(self.zone.clone());
+        let local = |moment: Moment| jiff::Timestamp::from(moment).to_zoned_datetime((self.zone)());
         let (then, format) = (local(moment), (self.variable)("SLURM_TIME_FORMAT"));
         let format = match format.as_deref() {
             None | Some("standard") => "%Y-%m-%dT%H:%M:%S",
@@ -122,6 +123,6 @@ impl Setting {
     }
 
     pub(super) fn zoned_now(&self) -> jiff::ZonedDateTime {
-        jiff::Timestamp::from(self.now).to_zoned_datetime(self.zone.clone())
+        jiff::Timestamp::from(self.now).to_zoned_datetime((self.zone)())
     }
 }

@@ -24,7 +24,8 @@ impl Grid {
     ) -> Result<Vec<&'f F>> {
         let mut chosen = Vec::new();
         for item in items(&format.replace(char::is_whitespace, ",")) {
-            let (name, width) = item.split_once('%').map_or((&*item, None), |(name, width)| (name, Some(width)));
+            let (name, width) =
+                item.split_once('%').map_or((&*item, None), |(name, width)| (name, Some(width)));
             let width = match width.map(str::parse::<i32>) {
                 None => None,
                 Some(Ok(width)) if width.unsigned_abs() as usize <= WIDEST => Some(width),
@@ -38,7 +39,8 @@ impl Grid {
                 Some(at) if !wanted.is_empty() => &fields[at..=at],
                 _ => stop!("Invalid field requested: \"{name}\""),
             };
-            self.columns.extend(found.iter().map(shape).map(|(header, usual)| (header, width.unwrap_or(usual))));
+            self.columns
+                .extend(found.iter().map(shape).map(|(header, usual)| (header, width.unwrap_or(usual))));
             chosen.extend(found);
         }
         Ok(chosen)

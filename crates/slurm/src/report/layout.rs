@@ -38,7 +38,12 @@ impl<V> Layout<V> {
         let mut layout = Self { prefix: String::new(), columns: Vec::new() };
         if format.eq_ignore_ascii_case("%all") {
             let all = fields.iter().filter(|field| field.letter != ' ');
-            layout.columns.extend(all.map(|field| Column { field, width: 0, is_right: false, suffix: "|".into() }));
+            layout.columns.extend(all.map(|field| Column {
+                field,
+                width: 0,
+                is_right: false,
+                suffix: "|".into(),
+            }));
             layout.columns.last_mut().into_iter().for_each(|last| last.suffix.clear());
             return Ok(layout);
         }
@@ -70,7 +75,8 @@ impl<V> Layout<V> {
     pub fn of_names(format: &str, fields: &'static [Field<V>]) -> Result<Self> {
         let mut columns = Vec::new();
         for item in format.split(',').filter(|item| !item.trim().is_empty()) {
-            let (name, shape) = item.split_once(':').map_or((item, None), |(name, shape)| (name, Some(shape)));
+            let (name, shape) =
+                item.split_once(':').map_or((item, None), |(name, shape)| (name, Some(shape)));
             let Some(field) = fields.iter().find(|field| field.name.eq_ignore_ascii_case(name.trim())) else {
                 stop!("Invalid job format specification: {name}");
             };
@@ -111,7 +117,8 @@ fn justification(text: &str) -> Result<(bool, usize, &str)> {
 
 /// Adds the text, cut or padded to the width unless that is zero.
 pub fn fit(line: &mut String, text: &str, width: usize, is_right: bool, spills: bool) {
-    let end = text.char_indices().nth(width).filter(|_| width > 0 && !spills).map_or(text.len(), |(at, _)| at);
+    let end =
+        text.char_indices().nth(width).filter(|_| width > 0 && !spills).map_or(text.len(), |(at, _)| at);
     let padding = std::iter::repeat_n(' ', width.saturating_sub(text.chars().count()));
     if is_right {
         line.extend(padding);
@@ -126,7 +133,9 @@ pub fn fit(line: &mut String, text: &str, width: usize, is_right: bool, spills: 
 pub fn sort_keys<V>(list: &str, fields: &'static [Field<V>]) -> Result<Vec<SortKey<V>>> {
     let (mut keys, mut is_falling) = (Vec::new(), false);
     for item in items(list) {
-        if let Some(field) = fields.iter().find(|it| it.name.eq_ignore_ascii_case(item.trim_start_matches(['+', '-']))) {
+        if let Some(field) =
+            fields.iter().find(|it| it.name.eq_ignore_ascii_case(item.trim_start_matches(['+', '-'])))
+        {
             keys.push((field, item.starts_with('-')));
             continue;
         }

@@ -25,7 +25,8 @@ pub const MIN_JOB_AGE: Span = Span::seconds(300);
 #[derive(Debug, Clone)]
 pub struct Setting {
     pub now: Moment,
-    pub zone: TimeZone,
+    /// Finding it reads files, and most listings print no moment.
+    pub zone: fn() -> TimeZone,
     /// `None` if it is unset or empty.
     pub variable: fn(&str) -> Option<String>,
     /// By its name or its number.

@@ -1,12 +1,11 @@
 //! What the command lines of these commands have in common.
 
-use dandori_model::slurm::CLUSTER;
 use dandori_model::slurm::listing::ListingQuery;
 use dandori_model::{IndexSet, JobId, OsText, Target, limits};
 
 use super::Setting;
 use crate::getopt::{self, Known, Misuse, Rest, Takes};
-use crate::values::number;
+use crate::values::{ONE_CLUSTER, is_this_cluster, number};
 
 /// Why a command goes no further. Its status is then 1, but after `Help` and `Version`.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -72,8 +71,12 @@ pub fn read<T: Copy>(usage: &str, table: &[Row<T>], words: Vec<OsText>) -> Resul
     let operands = line.operands.iter().map(|word| word.lossy().into()).collect();
     let mut read = Read { options: Vec::new(), operands, warnings: Vec::new() };
     for given in line.options {
+        let value: String = given.value.unwrap_or_default().lossy().into();
+        if given.long == "clusters" && !is_this_cluster(&value) {
+            read.warnings.push(ONE_CLUSTER.into());
+        }
         match given.meaning {
-            Meaning::Do(it) => read.options.push((it, given.value.unwrap_or_default().lossy().into())),
+            Meaning::Do(it) => read.options.push((it, value)),
             Meaning::Moot => {}
             Meaning::Idle => read.warnings.push(format!("--{} has no effect in dandori", given.long)),
             Meaning::Refused(why) => stop!("--{} is not supported: {why}", given.long),
@@ -105,13 +108,6 @@ pub fn items(list: &str) -> impl Iterator<Item = String> + '_ {
     list.split(',').map(str::trim).filter(|item| !item.is_empty()).map(String::from)
 }
 
-pub fn check_clusters(list: &str) -> Result<()> {
-    match items(list).find(|name| ![CLUSTER, "all", "-1"].iter().any(|it| it.eq_ignore_ascii_case(name))) {
-        Some(name) => stop!("No cluster '{name}' known by database. The only one is '{CLUSTER}'."),
-        None => Ok(()),
-    }
-}
-
 /// Tools pass the Unix account, whose user may have another name in dandori.
 pub fn add_users(query: &mut ListingQuery, list: &str, setting: &Setting) {
     for user in items(list) {
@@ -140,7 +136,8 @@ pub fn add_targets(targets: &mut Vec<Target>, text: &str) -> Option<()> {
         Some(tasks) if let Some(task) = number(tasks) => targets.push(Target { job, task: Some(task) }),
         Some(tasks) => {
             let ranges = tasks.strip_prefix('[')?.strip_suffix(']')?.split('%').next()?;
-            let fits = |it: &IndexSet| !it.is_empty() && it.len() + targets.len() as u64 <= limits::TARGETS as u64;
+            let fits =
+                |it: &IndexSet| !it.is_empty() && it.len() + targets.len() as u64 <= limits::TARGETS as u64;
             let tasks = ranges.parse::<IndexSet>().ok().filter(fits)?;
             targets.extend(tasks.iter_from(0).map(|task| Target { job, task: Some(task) }));
         }

@@ -59,7 +59,9 @@ impl JobState {
 
     /// By its name or its code, in any case.
     pub fn named(text: &str) -> Option<Self> {
-        Self::ALL.into_iter().find(|it| it.name.eq_ignore_ascii_case(text) || it.code.eq_ignore_ascii_case(text))
+        Self::ALL
+            .into_iter()
+            .find(|it| it.name.eq_ignore_ascii_case(text) || it.code.eq_ignore_ascii_case(text))
     }
 
     /// As `squeue` has it.

@@ -16,6 +16,10 @@ pub use features::constraint;
 pub use gres::{GpuCount, Gres};
 pub use moment::{Lean, moment};
 
+/// The warning for a `--clusters` that names another.
+pub const ONE_CLUSTER: &str =
+    "--clusters is not honoured: all of dandori's nodes are one cluster, named dandori";
+
 /// Digits, and nothing else.
 pub fn number<T: std::str::FromStr>(text: &str) -> Option<T> {
     text.bytes().all(|byte| byte.is_ascii_digit()).then(|| text.parse().ok())?

@@ -146,7 +146,11 @@ impl Page {
     }
 
     /// What is wanted of this job, and was in no page before.
-    fn stretches(&self, job: &JobRecord, named: Option<&BTreeMap<JobId, BTreeSet<Option<u32>>>>) -> Vec<Stretch> {
+    fn stretches(
+        &self,
+        job: &JobRecord,
+        named: Option<&BTreeMap<JobId, BTreeSet<Option<u32>>>>,
+    ) -> Vec<Stretch> {
         if !self.takes(job) {
             return Vec::new();
         }
@@ -196,7 +200,8 @@ impl Page {
         let mut rows = Vec::new();
         for task in &tasks {
             let own = attempts[attempts.partition_point(|it| it.task < task.index)..].iter();
-            let mut own: Vec<&Attempt> = own.take_while(|it| it.task == task.index).map(|it| &it.attempt).collect();
+            let mut own: Vec<&Attempt> =
+                own.take_while(|it| it.task == task.index).map(|it| &it.attempt).collect();
             let last = own.pop_if(|it| it.number == task.attempts && task.phase == Phase::Ended(it.state));
             if self.query.wants.contains(&Extra::EarlierAttempts) {
                 let earlier = |it| ListedRow { is_earlier: true, ..rows::of_attempt(job, task.index, it) };

@@ -37,7 +37,13 @@ const fn step(header: &'static str, width: i32, cell: Cell) -> Field {
     Field { header, width, needs: &[], of_job: None, of_step: Some(cell) }
 }
 
-const fn each(header: &'static str, width: i32, needs: &'static [Extra], of_job: Cell, of_step: Cell) -> Field {
+const fn each(
+    header: &'static str,
+    width: i32,
+    needs: &'static [Extra],
+    of_job: Cell,
+    of_step: Cell,
+) -> Field {
     Field { header, width, needs, of_job: Some(of_job), of_step: Some(of_step) }
 }
 
@@ -181,7 +187,9 @@ pub fn step_name(entry: &Entry) -> &'static str {
 fn step_state(entry: &Entry) -> JobState {
     match JobState::accounted(entry.row) {
         state if [JobState::RUNNING, JobState::SUSPENDED, JobState::OUT_OF_MEMORY].contains(&state) => state,
-        state if entry.row.signal.is_none() && [JobState::COMPLETED, JobState::FAILED].contains(&state) => state,
+        state if entry.row.signal.is_none() && [JobState::COMPLETED, JobState::FAILED].contains(&state) => {
+            state
+        }
         _ => JobState::CANCELLED,
     }
 }
@@ -254,7 +262,9 @@ fn first_task(entry: &Entry) -> String {
 }
 
 fn usage_in(entry: &Entry) -> String {
-    used(entry, |it| format!("cpu={},fs/disk={},mem={}", clock(it.cpu_seconds), it.read.0, peak_memory(entry)))
+    used(entry, |it| {
+        format!("cpu={},fs/disk={},mem={}", clock(it.cpu_seconds), it.read.0, peak_memory(entry))
+    })
 }
 
 fn usage_out(entry: &Entry) -> String {

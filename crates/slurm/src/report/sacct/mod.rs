@@ -37,7 +37,6 @@ enum Opt {
     AllUsers,
     Apart,
     Brief,
-    Clusters,
     Cpus,
     Delimiter,
     Duplicates,
@@ -78,7 +77,7 @@ const OPTIONS: &[Row<Opt>] = &[
     ("associations", 'x', Value, Refused("choose by --accounts or --user")),
     ("batch-script", 'B', Nothing, Refused("use `scontrol write batch_script ID -`")),
     ("brief", 'b', Nothing, Do(Opt::Brief)),
-    ("clusters", 'M', Value, Do(Opt::Clusters)),
+    ("clusters", 'M', Value, Moot),
     ("completion", 'c', Nothing, Idle),
     ("constraints", 'C', Value, Refused("print the field Constraints, and filter that")),
     ("delimiter", ' ', Value, Do(Opt::Delimiter)),
@@ -155,7 +154,8 @@ impl Sacct {
         }
         let switches = line.options.iter().map(|(option, _)| *option).collect();
         let mut it = Self { warnings: line.warnings, switches, ..Self::default() };
-        let stated = |wanted| line.options.iter().rfind(|(option, _)| *option == wanted).map(|it| it.1.clone());
+        let stated =
+            |wanted| line.options.iter().rfind(|(option, _)| *option == wanted).map(|it| it.1.clone());
         for (option, value) in &line.options {
             it.take(*option, value, setting)?;
         }
@@ -180,12 +180,13 @@ impl Sacct {
         match option {
             Opt::Accounts => self.query.projects.extend(items(value)),
             Opt::Brief => self.add_fields(BRIEF, false)?,
-            Opt::Clusters => options::check_clusters(value)?,
             Opt::Cpus => self.cpus = range()?,
             Opt::Delimiter => self.grid.delimiter = Some(value.into()),
             Opt::Format => self.add_fields(value, true)?,
             Opt::HelpFormat => {
-                let names = |fields: &[Field]| fields.iter().map(|it| format!("{:19}", it.header)).collect::<Vec<_>>().join(" ");
+                let names = |fields: &[Field]| {
+                    fields.iter().map(|it| format!("{:19}", it.header)).collect::<Vec<_>>().join(" ")
+                };
                 return Err(Stop::Help(FIELDS.chunks(4).map(names).collect::<Vec<_>>().join("\n")));
             }
             Opt::Jobs => options::id_items(value).try_for_each(|id| self.add_id(id))?,
@@ -203,7 +204,8 @@ impl Sacct {
             Opt::Reasons => self.reasons.extend(items(&value.to_ascii_lowercase())),
             Opt::States => {
                 for name in items(value) {
-                    let unknown = || Stop::Verbatim(format!("sacct: fatal: unrecognized job state value '{name}'"));
+                    let unknown =
+                        || Stop::Verbatim(format!("sacct: fatal: unrecognized job state value '{name}'"));
                     self.window.states.push(JobState::named(&name).ok_or_else(unknown)?);
                 }
             }
@@ -222,7 +224,9 @@ impl Sacct {
         let fields = self.grid.choose(format, FIELDS, |field| (field.header, field.width))?;
         if warns && fields.len() < FIELDS.len() {
             let empty = fields.iter().filter(|field| !field.is_measured());
-            self.warnings.extend(empty.map(|it| format!("{} is not recorded by dandori, and is left empty", it.header)));
+            self.warnings.extend(
+                empty.map(|it| format!("{} is not recorded by dandori, and is left empty", it.header)),
+            );
         }
         self.fields.extend(fields);
         Ok(())
@@ -230,7 +234,9 @@ impl Sacct {
 
     fn add_id(&mut self, text: &str) -> Result<()> {
         let (id, step) = text.split_once('.').map_or((text, None), |(id, step)| (id, Some(step)));
-        let is_step = |step| ["batch", "extern", "interactive"].contains(&step) || values::number::<u32>(step).is_some();
+        let is_step = |step| {
+            ["batch", "extern", "interactive"].contains(&step) || values::number::<u32>(step).is_some()
+        };
         let before = self.query.ids.len();
         if !step.is_none_or(is_step) || options::add_targets(&mut self.query.ids, id).is_none() {
             return Err(Stop::Verbatim(format!("sacct: fatal: Bad job/step specified: {text}")));
@@ -244,7 +250,8 @@ impl Sacct {
     fn complete_query(&mut self) {
         self.steps.retain(|_, steps| !steps.contains(""));
         let has = |switch| self.switches.contains(&switch);
-        let (is_everyones, shows_steps, has_duplicates) = (has(Opt::AllUsers), !has(Opt::NoSteps), has(Opt::Duplicates));
+        let (is_everyones, shows_steps, has_duplicates) =
+            (has(Opt::AllUsers), !has(Opt::NoSteps), has(Opt::Duplicates));
         let query = &mut self.query;
         if is_everyones {
             (query.users, query.mine) = (BTreeSet::new(), false);
@@ -274,17 +281,26 @@ impl Sacct {
         }
     }
 
-    pub fn lines<'a>(&'a self, jobs: &'a [ListedJob], setting: &'a Setting) -> impl Iterator<Item = String> + 'a {
-        let (apart, shows_steps) = (self.switches.contains(&Opt::Apart), !self.switches.contains(&Opt::NoSteps));
+    pub fn lines<'a>(
+        &'a self,
+        jobs: &'a [ListedJob],
+        setting: &'a Setting,
+    ) -> impl Iterator<Item = String> + 'a {
+        let (apart, shows_steps) =
+            (self.switches.contains(&Opt::Apart), !self.switches.contains(&Opt::NoSteps));
         let entries = entries(jobs, setting, self.units).filter(|entry| self.shows(entry));
         let body = entries.flat_map(move |entry| entry.spread(apart)).flat_map(move |entry| {
             let line = |is_step: bool| {
-                let cells = self.fields.iter().map(|field| if is_step { field.of_step } else { field.of_job });
+                let cells =
+                    self.fields.iter().map(|field| if is_step { field.of_step } else { field.of_job });
                 self.grid.line(cells.map(|cell| cell.map(|cell| cell(&entry)).unwrap_or_default()))
             };
-            let names = [Target { job: entry.job.id, task: entry.task }, entry.job.id.into(), entry.raw_id().into()];
+            let names =
+                [Target { job: entry.job.id, task: entry.task }, entry.job.id.into(), entry.raw_id().into()];
             let only = names.iter().find_map(|name| self.steps.get(name));
-            let has_step = shows_steps && entry.row.has_run() && only.is_none_or(|it| it.contains(fields::step_name(&entry)));
+            let has_step = shows_steps
+                && entry.row.has_run()
+                && only.is_none_or(|it| it.contains(fields::step_name(&entry)));
             only.is_none().then(|| line(false)).into_iter().chain(has_step.then(|| line(true)))
         });
         self.grid.header().into_iter().chain(body)
@@ -294,7 +310,8 @@ impl Sacct {
         let limit = entry.job.request.time.unwrap_or(Span::MAX);
         (self.nodes.is_empty() || entry.row.nodes.iter().any(|node| self.nodes.contains(node)))
             && (self.qos.is_empty() || self.qos.contains(entry.qos()))
-            && (self.reasons.is_empty() || self.reasons.contains(&fields::accounted_reason(entry).to_ascii_lowercase()))
+            && (self.reasons.is_empty()
+                || self.reasons.contains(&fields::accounted_reason(entry).to_ascii_lowercase()))
             && self.cpus.as_ref().is_none_or(|range| range.contains(&entry.cpus()))
             && self.node_count.as_ref().is_none_or(|range| range.contains(&entry.nodes()))
             && self.least_time.is_none_or(|least| limit >= least)

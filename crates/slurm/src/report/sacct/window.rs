@@ -27,7 +27,8 @@ impl Window {
             let invalid = || Stop::Verbatim(format!("Invalid time specification (pos=0): {text}"));
             moment(text, &setting.zoned_now(), Lean::Present).ok_or_else(invalid)
         };
-        let (stated_start, stated_end) = (start.as_deref().map(read).transpose()?, end.as_deref().map(read).transpose()?);
+        let (stated_start, stated_end) =
+            (start.as_deref().map(read).transpose()?, end.as_deref().map(read).transpose()?);
         let start = match stated_start {
             Some(start) => start,
             None if names_jobs => Moment::default(),
@@ -49,7 +50,9 @@ impl Window {
         let overlaps = |from: Moment, to: Option<Moment>| from <= end && to.is_none_or(|to| to >= self.start);
         let had = |&state: &JobState| match row.ended {
             _ if state == JobState::PENDING => overlaps(job.submitted, row.started.or(row.ended)),
-            _ if state == JobState::RUNNING => row.started.is_some_and(|started| overlaps(started, row.ended)),
+            _ if state == JobState::RUNNING => {
+                row.started.is_some_and(|started| overlaps(started, row.ended))
+            }
             ended => state == JobState::accounted(row) && ended.is_none_or(|it| overlaps(it, Some(it))),
         };
         if self.states.is_empty() { overlaps(job.submitted, row.ended) } else { self.states.iter().any(had) }

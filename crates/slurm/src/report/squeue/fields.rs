@@ -183,7 +183,11 @@ fn pending_time(entry: &Entry) -> Span {
 
 fn nodes_or_reason(entry: &Entry) -> String {
     let told = [JobState::PENDING, JobState::FAILED, JobState::TIMEOUT, JobState::OUT_OF_MEMORY];
-    if told.contains(&JobState::of(entry.row)) { format!("({})", reason(entry.row)) } else { entry.node_list() }
+    if told.contains(&JobState::of(entry.row)) {
+        format!("({})", reason(entry.row))
+    } else {
+        entry.node_list()
+    }
 }
 
 /// Slurm does not cut a length of time.

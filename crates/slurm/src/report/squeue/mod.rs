@@ -93,7 +93,6 @@ const OPTIONS: &[Row<Opt>] = &[
 ];
 
 const VARIABLES: &[(&str, Opt)] = &[
-    ("SLURM_CLUSTERS", Opt::Clusters),
     ("SQUEUE_ACCOUNT", Opt::Accounts),
     ("SQUEUE_ARRAY", Opt::Apart),
     ("SQUEUE_FORMAT2", Opt::NamedFields),
@@ -160,12 +159,17 @@ impl Squeue {
             is_stated |= matches!(option, Opt::Letters | Opt::NamedFields)
                 && !["SQUEUE_FORMAT", "SQUEUE_FORMAT2"].into_iter().any(is_variable);
             let takes_operand = option == Opt::Jobs && value.is_empty();
-            it.take(option, &if takes_operand { operands.next().unwrap_or_default() } else { value }, setting)?;
+            it.take(
+                option,
+                &if takes_operand { operands.next().unwrap_or_default() } else { value },
+                setting,
+            )?;
         }
         if let Some(word) = operands.next() {
             stop!("Unrecognized option: {word}");
         }
-        let fields = it.layout.columns.iter().map(|column| column.field).chain(it.order.iter().map(|key| key.0));
+        let fields =
+            it.layout.columns.iter().map(|column| column.field).chain(it.order.iter().map(|key| key.0));
         it.query.wants.extend(fields.flat_map(|field| field.value.needs()));
         it.query.wants.extend((!it.qos.is_empty()).then_some(Extra::Details));
         it.query.states.extend(it.states.iter().flat_map(|state| state.ours));
@@ -175,7 +179,6 @@ impl Squeue {
     fn take(&mut self, option: Opt, value: &str, setting: &Setting) -> Result<()> {
         match option {
             Opt::Accounts => self.query.projects = items(value).collect(),
-            Opt::Clusters => options::check_clusters(value)?,
             Opt::Iterate => self.period = Some(options::period(value)?),
             Opt::Jobs => {
                 for id in options::id_items(value) {
@@ -197,7 +200,7 @@ impl Squeue {
             Opt::Sort => self.order = layout::sort_keys(value, FIELDS)?,
             Opt::States => self.states = states(value)?,
             Opt::Users => options::add_users(&mut self.query, value, setting),
-            Opt::Apart | Opt::Long | Opt::NoHeader | Opt::OnlyState | Opt::Start => {}
+            Opt::Apart | Opt::Clusters | Opt::Long | Opt::NoHeader | Opt::OnlyState | Opt::Start => {}
         }
         Ok(())
     }
@@ -207,7 +210,11 @@ impl Squeue {
         ListingQuery { ended_since: reaches_back.then(|| setting.now - MIN_JOB_AGE), ..self.query.clone() }
     }
 
-    pub fn lines<'a>(&'a self, jobs: &'a [ListedJob], setting: &'a Setting) -> impl Iterator<Item = String> + 'a {
+    pub fn lines<'a>(
+        &'a self,
+        jobs: &'a [ListedJob],
+        setting: &'a Setting,
+    ) -> impl Iterator<Item = String> + 'a {
         let has = |switch| self.switches.contains(&switch);
         let heading = [
             has(Opt::Clusters).then(|| format!("CLUSTER: {CLUSTER}")),
