@@ -1,8 +1,10 @@
 //! Slurm's commands on dandori.
 
 mod dependencies;
+mod differential;
 mod interruptions;
 mod jobs;
+mod reports;
 mod srun;
 
 use std::path::PathBuf;
