@@ -74,6 +74,27 @@ fn a_batch_script_is_signalled_only_if_that_is_asked_for() {
 }
 
 #[test]
+fn the_tasks_of_srun_get_warnings_and_signals_once_on_every_node() {
+    let cluster = Cluster::new();
+    let _server = cluster.start_server("");
+    let _agents = ["a", "b"].map(|name| cluster.start_agent(name, "--cpus 1 --memory 4G"));
+    cluster.write("listen", LISTEN);
+    cluster.write("job.sh", "#!/bin/sh\nexec sh listen script srun sh -c 'exec sh listen task$SLURM_PROCID'");
+    let id = cluster.sbatch("-N2 -t 60 --signal=USR2@600 job.sh");
+    let tasks = ["task0", "task1"];
+    tasks.into_iter().for_each(|task| cluster.await_gate(task));
+    for (line, wanted) in [
+        (format!("signal USR1 {id}"), "USR1"),
+        (format!("signal HUP {id} --to all"), "USR1 HUP"),
+        (format!("update {id} --time 10m1ms"), "USR1 HUP USR2"),
+    ] {
+        cluster.dandori(&line).ok();
+        tasks.into_iter().for_each(|task| await_signals(&cluster, task, wanted));
+    }
+    await_signals(&cluster, "script", "HUP");
+}
+
+#[test]
 fn a_job_that_requeues_itself_runs_again_and_never_fails() {
     let cluster = Cluster::new();
     cluster.settings("kill_grace = \"300ms\"");
