@@ -1,5 +1,8 @@
 //! What `squeue`, `sacct`, `sinfo` and `scontrol` do that no comparison with Slurm can show.
 
+use dandori_model::JobId;
+use dandori_store::Reader;
+use dandori_store::listing::Recent;
 use serde_json::json;
 
 use super::Slurm;
@@ -129,4 +132,27 @@ fn a_listing_is_whole_or_fails_and_shows_nothing_private() {
     // On a machine that is too loaded to restart in time, it must fail rather than print less.
     let answer = patient.finish();
     assert_eq!(answer.text(), if answer.status.success() { "huge\nhuge\n" } else { "" });
+}
+
+#[test]
+fn the_search_for_a_period_leaps_over_what_ended_before_it() {
+    let cluster = Cluster::on_sqlite();
+    let _server = cluster.start_server("");
+    // Of 1 to 24, job 2 goes on, 3 ends last of all, 21 to 24 end in the period, and the rest before it.
+    cluster.slurm("for n in $(seq 24); do sbatch -Q -H -J n$((n % 12)) --wrap true; done").ok();
+    cluster.shell("dandori cancel 1 $(seq 4 20)").ok();
+    let since = std::time::SystemTime::now().into();
+    cluster.dandori("cancel 3 21 22 23 24").ok();
+    let reader = Reader::open(&cluster.home().join("server")).unwrap();
+    let candidates = |names: &[&str], from, limit| {
+        let (users, names) = ([own_account()].into(), names.iter().map(|&name| name.into()).collect());
+        let ids =
+            reader.recent_candidates(Recent { since, users: &users, names: &names }, JobId(from), limit);
+        ids.unwrap().into_iter().map(|id| id.0).collect::<Vec<_>>()
+    };
+    assert_eq!(candidates(&[], 0, 100), [2, 3, 21, 22, 23, 24]);
+    assert_eq!(candidates(&[], 4, 3), [21, 22, 23]);
+    // Where most are of the period, or few have the name, it walks on from where it is.
+    assert_eq!(candidates(&[], 0, 3), [1, 2, 3]);
+    assert_eq!(candidates(&["n9"], 0, 3), [9, 21]);
 }
