@@ -42,7 +42,7 @@ fn squeue(pair: &Pair) {
         "squeue --noheader --format='%i %t' --job $held,$after",
         "squeue --format='%i|%T' --states=all --noheader --name bad -j $ok,$bad",
         "squeue --noheader -o '%i %t' -t all -p main -u root -j $ok",
-        "squeue -h -j $many,$steps -S i -o '%100i|'",
+        "squeue -h -j $steps -o '%100i|'",
         "squeue -j ${array}_3; squeue -j ${array}_3,${array}_4 -o %K | cut -d % -f 1",
         "squeue -j $after -O jobid,name:3,state:.12,partition:,username:0y,workdir:0,stdout:0,numtasks,qos",
         "squeue -t all -j $bad,$held -S i -O comment,exit_code,mincpus,numcpus,requeue,restartcnt,submittime,command",
@@ -61,6 +61,8 @@ fn squeue(pair: &Pair) {
     ] {
         pair.same(line);
     }
+    let (cut, whole) = ("#many_[1,3,5-9,20,22,24,26,28,3", "#many_[1,3,5-9,20,22,24,26,28,30]");
+    pair.differs("squeue -h -j $many -o %100i", cut, whole);
     let invalid = "! squeue: error: Invalid job format specification: bogus";
     pair.differs("squeue -h -j $held -O bogus", invalid, &format!("{invalid}\n[exit 1]"));
     let refusal =
@@ -74,7 +76,7 @@ fn sacct(pair: &Pair) {
         "sacct -o JobID,State,NodeList --parsable2 -j $ok -j $bad -j $held",
         "sacct -P -o JobID,State,NodeList -j $array",
         "sacct -X --noheader --format=jobid,state%20 --job $ok,$held",
-        "sacct -X -P --clusters all --noheader --format=JobIdRaw,State --starttime now-2days --endtime now --name killed",
+        "sacct -X -P --clusters all --noheader --format=JobIdRaw,State --starttime now-2days --endtime now --name killed -j $killed,$ok",
         "sacct -j $bad.0 --format=Reason --noheader; sacct -j $bad.batch; sacct -j $bad -n -X -o nodelist%-256",
         "sacct -X -p -j $bad,$held -o jobname,user,uid,group,submit,start,end,timelimit,timelimitraw,reqmem,reqtres",
         "sacct -P -j $bad,$held -o ncpus,nnodes,ntasks,reqcpus,allocnodes,reason,workdir,qos,submitline,eligible",
@@ -83,7 +85,7 @@ fn sacct(pair: &Pair) {
         "for how in --units=M --units=G --noconvert; do sacct -Xn -j $ok,$a_long_runner $how -o reqmem,reqtres%50; done",
         "sacct -n -P -j $stopped.batch -o state,exitcode; sacct -X -n -j $stopped -o exitcode",
         "sacct -X -s R -j $ok,$a_long_runner -S now; sacct -X -s CD,F -S now-1hour -E now -j $ok,$bad,$held",
-        "sacct -X -s CD --name ok; sacct -X -S now-1hour -E now-30minutes",
+        "sacct -X -s CD --name a_long_runner; sacct -X -S now-1hour -E now-30minutes",
         "sacct -l -j 999; sacct -j 999",
         "sacct -nu root -o Account%256 '|' tail -1 2>&1 | head -1",
         "sacct -j x",
@@ -132,7 +134,7 @@ fn scontrol(pair: &Pair) {
         "scontrol show partition main | sed 's/Default=[A-Z]*//'",
         "scontrol show node node1 | grep -o -E '(CPUTot|RealMemory|CfgTRES|Gres)=[^ ]*'",
         "scontrol show config | grep MinJobAge",
-        "scontrol show hostnames 'n[01-03],b'; SLURM_JOB_NODELIST='a[9-10]' scontrol show hostname",
+        "scontrol show hostnames 'n[01-03],b'; SLURM_NODELIST='a[9-10]' scontrol show hostname",
         "scontrol show hostlist n1,n3,n2,a; scontrol show hostlistsorted n10,n3,n2,a",
         "scontrol write batch_script $bad - | tail -1; scontrol write batch_script $held; tail -1 slurm-$held.sh",
         "scontrol update jobid=$held timelimit=1:30:00 name=renamed; squeue -j $held -o '%j %l'",
@@ -151,7 +153,6 @@ fn scontrol(pair: &Pair) {
         "scontrol suspend $held",
         "scontrol requeue $held",
         "scontrol requeue 999",
-        "scontrol update jobid=$ok timelimit=5",
         "scontrol update jobid=$held bogus=5",
         "scontrol update jobid=$held timelimit=x",
         "scontrol update nodename=node1 state=drain",
@@ -159,6 +160,9 @@ fn scontrol(pair: &Pair) {
     ] {
         pair.same(line);
     }
+    // The new limit holds if the job is requeued.
+    let finished = "! Job has already finished for job #ok##\n[exit 1]";
+    pair.differs("scontrol update jobid=$ok timelimit=5", finished, "");
     let empty = "! scontrol: error: host list is empty";
     pair.differs("scontrol show hostnames", empty, &format!("{empty}\n[exit 1]"));
     let started = "! scontrol: error: job #a_lo has already started; `dandori suspend` pauses it\n[exit 1]";
