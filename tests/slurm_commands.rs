@@ -2,9 +2,12 @@
 
 mod dependencies;
 mod differential;
+mod directives;
 mod interruptions;
 mod jobs;
 mod reports;
+mod sbatch;
+mod scancel;
 mod srun;
 
 use std::path::PathBuf;

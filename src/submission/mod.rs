@@ -1,6 +1,7 @@
 //! Turns the flags that `submit` and `run` share into a submission, and hands it in exactly once.
 
 pub mod app;
+mod directives;
 pub mod environment;
 mod inputs;
 mod lines;
@@ -179,6 +180,11 @@ impl JobFlags {
         let unfiled = if self.discard_output { Output::Discard } else { Output::Keep };
         let output = |file: Option<PathBuf>| file.map_or(unfiled.clone(), |file| Output::File(file.into()));
         let is_plain = !self.staging.is_staged();
+        let stated = directives::Stated {
+            has_folder: self.chdir.is_some(),
+            is_staged: !is_plain,
+            variables: self.env.clone(),
+        };
         let launch = Launch {
             program: match &app {
                 Some(app) => app.draft.program.clone(),
@@ -233,8 +239,9 @@ impl JobFlags {
             form: None,
             notify: self.notify.notify()?,
         };
-        if let Some(app) = app {
-            app.draft.complete(&mut submission, app.has_local_files);
+        match app {
+            Some(app) => app.draft.complete(&mut submission, app.has_local_files),
+            None => directives::apply(&mut submission, stated, connect)?,
         }
         if let Input::File(input) = &submission.launch.stdin
             && [&submission.launch.stdout, &submission.launch.stderr].contains(&&Output::File(input.clone()))

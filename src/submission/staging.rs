@@ -74,7 +74,10 @@ impl Flags {
 
         let mut collect = self.collect;
         for output in [&launch.stdout, &launch.stderr] {
-            collect.extend(pattern_of_output(output).filter(|pattern| !collect.contains(pattern)));
+            collect.extend(
+                pattern_of_output(output, launch.slurm.is_some())
+                    .filter(|pattern| !collect.contains(pattern)),
+            );
         }
         let line = has_lines.then(|| "line".into());
         let of_any_task = Numbers::default().fill(&collect);
@@ -303,7 +306,24 @@ fn send_stdin(launch: &mut Launch, sent: &mut Sent<'_>) -> Result<()> {
 }
 
 /// A stream that goes to a file in the scratch folder comes back.
-fn pattern_of_output(output: &Output) -> Option<String> {
+fn pattern_of_output(output: &Output, is_slurms: bool) -> Option<String> {
     let Output::File(path) = output else { return None };
-    path.as_path().is_relative().then(|| Patterns::escape(&path.lossy()))
+    let pattern = path.as_path().is_relative().then(|| Patterns::escape(&path.lossy()))?;
+    Some(if is_slurms { with_wildcards(&pattern) } else { pattern })
+}
+
+/// In the place of Slurm's patterns, such as `%x` and `%3a`.
+fn with_wildcards(pattern: &str) -> String {
+    let one = |part: &str| {
+        let mut pieces = part.split('%');
+        let start = pieces.next().unwrap_or_default().to_owned();
+        pieces.fold(start, |done, piece| {
+            match piece.trim_start_matches(|c: char| c.is_ascii_digit()).split_at_checked(1) {
+                Some(("A" | "a" | "b" | "J" | "j" | "n" | "r" | "t", rest)) => format!("{done}[0-9]*{rest}"),
+                Some(("N" | "s" | "u" | "x", rest)) => format!("{done}?*{rest}"),
+                _ => format!("{done}%%{piece}"),
+            }
+        })
+    };
+    pattern.split("%%").map(one).collect::<Vec<_>>().join("%%")
 }

@@ -5,6 +5,7 @@ pub mod getopt;
 pub mod job;
 pub mod report;
 pub mod sbatch;
+pub mod scancel;
 pub mod srun;
 pub mod values;
 

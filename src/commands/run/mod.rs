@@ -57,6 +57,11 @@ pub fn run(flags: Run) -> Result<ExitCode> {
     let mut submission = flags.job.or_command(terminal::shell().map(Into::into).into()).into_submission()?;
     let launch = &mut submission.launch;
     if flags.pty {
+        if submission.tasks != Tasks::One
+            || [&launch.stdout, &launch.stderr].iter().any(|it| matches!(it, Output::File(_)))
+        {
+            anyhow::bail!("--pty cannot go with an #SBATCH line that asks for an array or an output file");
+        }
         // Another attempt would be a new shell behind the same screen.
         (launch.terminal, submission.no_requeue) = (true, true);
     } else if submission.tasks == Tasks::One && launch.stdin == Input::Empty && input::is_worth_forwarding() {

@@ -3,8 +3,10 @@
 mod frame;
 mod install;
 pub mod job;
+mod negotiation;
 mod reports;
 mod sbatch;
+mod scancel;
 mod scontrol;
 pub mod srun;
 
@@ -22,6 +24,7 @@ const COMMANDS: &[(&str, Main)] = &[
     ("sacct", reports::sacct),
     ("sacctmgr", reports::sacctmgr),
     ("sbatch", sbatch::main),
+    ("scancel", scancel::main),
     ("scontrol", scontrol::main),
     ("sinfo", reports::sinfo),
     ("squeue", reports::squeue),
