@@ -104,6 +104,10 @@ impl Setting {
             let path = [tools.as_os_str().as_bytes(), self.get("PATH").unwrap_or_default()].join(&b':');
             self.set_default("PATH", OsStr::from_bytes(&path));
             self.set("PWD", &work);
+            if self.job.launch().slurm.is_some() {
+                // Scripts change to it for their inputs.
+                self.set("SLURM_SUBMIT_DIR", &work);
+            }
             self.folder = work;
         }
         if self.job.launch().slurm.is_some() {
