@@ -132,3 +132,18 @@ fn all_output_arrives_and_the_job_ends_as_its_program_did() {
     cluster.dandori("run --pty --array 1-2 -- true").fails(2, "--array");
     cluster.dandori("run").fails(2, "COMMAND");
 }
+
+#[test]
+fn srun_gives_a_shell_a_terminal_and_leaves_the_cores_to_its_steps() {
+    let cluster = Cluster::up(1);
+    let mut shell = Terminal::start(&cluster, &format!("__srun --pty {SHELL}"));
+    shell.await_received("ready:");
+    shell.press("srun -i none gate interrupted\r");
+    cluster.await_gate("interrupted");
+    shell.press("\x03");
+    shell.await_received("task 0: Interrupt");
+    shell.resize(31, 101);
+    shell.press("until [ \"$(stty size)\" = '31 101' ]; do sleep 0.05; done; exit 7\r");
+    shell.process.finish().exits(7);
+    assert!(!is_raw(&shell.keyboard));
+}

@@ -31,8 +31,12 @@ fn cluster(kind: &str) -> (Cluster, [crate::support::Process; 3]) {
 
 fn both_launchers_make_one_world(cluster: &Cluster, kind: &str) {
     let mpirun = format!("mpirun.{kind} ./app");
-    let cases =
-        [("srun ./app", 4, 2), ("srun -n3 -m cyclic app", 3, 2), ("srun -n1 ./app", 1, 1), (&mpirun, 4, 2)];
+    let cases = [
+        ("srun ./app", 4, 2),
+        ("srun -n3 -m cyclic --mpi=pmi2 app", 3, 2),
+        ("srun -n1 ./app", 1, 1),
+        (&mpirun, 4, 2),
+    ];
     check(cluster, "-N2 -n4", &cases);
     check(cluster, "-c2", &[("srun -n2 ./app", 2, 1), (&format!("mpirun.{kind} -n 1 ./app"), 1, 1)]);
 }

@@ -103,7 +103,7 @@ impl Options {
                 set.map_err(|fault| if is_count { Fault::refused(fault.message) } else { fault })?;
                 self.is_exact |= option == Opt::Exclusive;
                 self.for_job.extend(unheeded_in_job(option).map(|why| (long, why)));
-                matches!(option, Opt::Input | Opt::Output | Opt::Error | Opt::Quiet)
+                matches!(option, Opt::Input | Opt::Output | Opt::Error | Opt::Quiet | Opt::TasksPerGpu)
             }
             Flag::Own(option) => {
                 self.set_own(option, long, &value.as_ref().map(OsText::lossy).unwrap_or_default())?
@@ -191,6 +191,7 @@ fn unheeded_in_job(option: Opt) -> Option<&'static str> {
     use Opt::*;
     match option {
         Mem | MemPerCpu | MemPerGpu => Some("the steps of a job share its memory"),
+        Name => Some("steps are not listed, and so have no names"),
         Signal => Some("only a job's time limit is warned of; give it to sbatch"),
         Account | Begin | Clusters | Comment | Constraint | Dependency | Hold | Licenses | MailType
         | MailUser | MinCpus | Nice | Partition | Priority | Reservation => Some("the job exists already"),

@@ -27,6 +27,7 @@ pub enum Order {
 
 /// A step on one node.
 #[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Part {
     pub folder: OsText,
     /// With the node's own, they are all that its tasks have in common.
@@ -38,10 +39,13 @@ pub struct Part {
     pub is_unbuffered: bool,
     /// No other task's output can come between two parts of a line.
     pub is_alone: bool,
+    /// Its one task starts the ranks, and passes signals on to them by itself.
+    pub is_launcher: bool,
     pub world: Option<World>,
 }
 
 #[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Task {
     pub rank: u32,
     pub command: Option<Vec<OsText>>,

@@ -5,11 +5,14 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result};
+use dandori_agent::step::launcher;
 use dandori_model::OsText;
 use dandori_slurm::srun::Mpi;
 use dandori_slurm::srun::layout::{Distribution, Gpus};
 
+use super::SRUN;
 use super::environment::locate;
+use super::ledger::Claim;
 use super::messages::{Part, Task};
 use super::step::Step;
 
@@ -19,21 +22,30 @@ const LIBRARIES: [&str; 2] = ["libmpi.so.40", "libmpi.so.20"];
 const AS_TASK: &str = "export SLURM_PROCID=$OMPI_COMM_WORLD_RANK SLURM_LOCALID=$OMPI_COMM_WORLD_LOCAL_RANK \
     SLURMD_NODENAME=$DANDORI_NODE SLURM_NODEID=${DANDORI_PLACE:-0}; exec \"$@\"";
 
-/// The one task that stands for all those of the step, if they are Open MPI's.
-pub fn part(step: &mut Step) -> Result<Option<Part>> {
-    let options = &step.options;
-    if step.shape.tasks == 1 || options.has_terminal || matches!(options.mpi, Mpi::None | Mpi::Pmi) {
-        return Ok(None);
-    }
+/// The parts of the step, with their places. For several ranks of Open MPI, one task stands for them all.
+pub fn parts(step: &mut Step) -> Result<Vec<(usize, Part)>> {
+    let (options, tasks) = (&step.options, step.shape.tasks);
     let path = step.exported.get(OsStr::new("PATH")).map(|path| &**path);
     let find = |name: &OsStr| locate(name, path, &step.folder);
     let command = step.commands.first().unwrap_or(&options.command);
-    let Some(program) = command.first().and_then(|name| find(name.as_os_str())) else { return Ok(None) };
+    let Some(program) = command.first().and_then(|name| find(name.as_os_str())) else {
+        return Ok(step.parts());
+    };
     let libraries = libraries(&program, step);
     let library = libraries.iter().find(|it| LIBRARIES.iter().any(|name| it.ends_with(name)));
-    let has_other = || libraries.iter().any(|it| it.to_string_lossy().contains("/libmpi"));
-    if library.is_none() && (options.mpi == Mpi::Any || has_other()) {
-        return Ok(None);
+    let has_mpi = libraries.iter().any(|it| it.to_string_lossy().contains("/libmpi"));
+    if options.mpi == Mpi::None && has_mpi && tasks > 1 {
+        SRUN.warn("under --mpi=none the tasks of this MPI program cannot find each other; leave it out");
+    }
+    let is_open_mpi = library.is_some() || options.mpi == Mpi::Pmix && !has_mpi;
+    if is_open_mpi && tasks == 1 {
+        // A lone rank needs no launcher, unless this variable makes it look for one.
+        let mut parts = step.parts();
+        parts.iter_mut().for_each(|(_, part)| part.variables.retain(|(name, _)| name.0 != b"SLURM_STEP_ID"));
+        return Ok(parts);
+    }
+    if !is_open_mpi || options.mpi == Mpi::None || options.has_terminal {
+        return Ok(step.parts());
     }
     let beside = library.and_then(|it| Some(it.parent()?.parent()?.join("bin/mpirun")));
     let named = ["mpirun", "mpirun.openmpi"].into_iter().filter_map(|name| find(name.as_ref()));
@@ -43,7 +55,7 @@ pub fn part(step: &mut Step) -> Result<Option<Part>> {
         step.options
             .job
             .skip("mpi=pmix", "Open MPI's mpirun is not in PATH, so the tasks are offered only PMI");
-        return Ok(None);
+        return Ok(step.parts());
     }
     let mpirun =
         mpirun.context("the program uses Open MPI, whose mpirun must start it and is not in PATH")?;
@@ -59,7 +71,10 @@ pub fn part(step: &mut Step) -> Result<Option<Part>> {
         gpus: Vec::new(),
         ..step.task(0, &step.claims[0], 0)
     };
-    Ok(Some(Part { command, tasks: vec![task], is_alone: true, ..part }))
+    Ok(vec![(
+        step.allocation.here,
+        Part { command, tasks: vec![task], is_alone: true, is_launcher: true, ..part },
+    )])
 }
 
 fn command_line(step: &mut Step, mpirun: PathBuf, program: PathBuf) -> Vec<OsText> {
@@ -70,6 +85,11 @@ fn command_line(step: &mut Step, mpirun: PathBuf, program: PathBuf) -> Vec<OsTex
     let (hosts, tasks) = (hosts.collect::<Vec<_>>().join(","), step.shape.tasks.to_string());
     let mut words = vec!["--host", &hosts, "-n", &tasks, "--map-by", mapping];
     words.extend(options.is_labelled.then_some("--tag-output"));
+    // The job's own choice of binding holds only for ranks that have a core each and no other step beside them.
+    let is_full = |claim: &Claim| claim.share.ranks.len() as u32 == job.rooms[claim.share.place].cores;
+    if launcher::folder().is_none() || !step.claims.iter().all(is_full) {
+        words.extend(["--bind-to", "none"]);
+    }
     words.extend(["/bin/sh", "-c", AS_TASK, "sh"]);
 
     let gpus = job.rooms[job.here].gpus as usize;

@@ -66,10 +66,7 @@ pub fn run(allocation: &Allocation, mut options: Options) -> Result<ExitCode> {
     if step.options.job.nodes.is_some_and(|(least, _)| least as usize > step.claims.len()) {
         step.options.job.skip("nodes", "there are fewer tasks or GPUs than nodes");
     }
-    let parts = match open_mpi::part(&mut step)? {
-        Some(part) => vec![(allocation.here, part)],
-        None => step.parts(),
-    };
+    let parts = open_mpi::parts(&mut step)?;
     step.options.job.warnings().for_each(|warning| SRUN.warn(warning));
     for claim in step.claims.iter().filter(|_| step.options.job.is_verbose) {
         let tasks = dandori_slurm::srun::endings::tasks(claim.share.ranks.clone());
@@ -114,7 +111,7 @@ impl Step<'_> {
     }
 
     /// With the place of each.
-    fn parts(&self) -> Vec<(usize, Part)> {
+    pub fn parts(&self) -> Vec<(usize, Part)> {
         let shares: Vec<_> = self.claims.iter().map(|claim| claim.share.clone()).collect();
         let size = self.shape.tasks;
         let world = (size > 1 && self.options.mpi != Mpi::None).then(|| World {
@@ -155,6 +152,7 @@ impl Step<'_> {
             set(&["SLURM_TASKS_PER_NODE"], Some(counts));
             set(&["SLURM_NTASKS_PER_NODE"], job.tasks_per_node.map(|each| each.to_string()));
         }
+        set(&["SLURM_DISTRIBUTION"], Some(self.options.distribution.to_string()));
         set(&["SLURM_CPUS_PER_TASK"], self.shape.cores_per_task.map(|each| each.to_string()));
         set(&["SLURM_LAUNCH_NODE_IPADDR", "SLURM_SRUN_COMM_HOST"], address.or(Some("127.0.0.1".into())));
         set(&[IN_STEP], (!self.options.has_terminal).then(|| self.id.to_string()));

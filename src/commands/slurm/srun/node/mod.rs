@@ -16,7 +16,7 @@ use dandori_agent::step::{hold_signals, signal_all, terminal_size};
 use dandori_model::slurm::SHEPHERD;
 use dandori_model::wire::Exit;
 use rustix::process::WaitOptions;
-use task::Launcher;
+use task::Starter;
 use world::World;
 
 use super::in_thread;
@@ -45,6 +45,7 @@ struct Flock {
     inputs: Vec<Sender<Arc<Piece>>>,
     terminal: Option<OwnedFd>,
     world: Option<Arc<World>>,
+    launcher: Option<u32>,
 }
 
 pub fn main() -> ExitCode {
@@ -72,15 +73,16 @@ fn tend(carrying: Sender<()>) -> Result<()> {
     };
     rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
     let world = part.world.clone().map(|world| Arc::new(World::new(world, part.tasks.len())));
-    let (launcher, mut ranks) = (Launcher::new(&part, carrying)?, HashMap::new());
+    let (starter, mut ranks) = (Starter::new(&part, carrying)?, HashMap::new());
     let mut flock = Flock { world: world.clone(), ..Flock::default() };
     for task in &part.tasks {
-        match launcher.start(task, &mut flock)? {
+        match starter.start(task, &mut flock)? {
             Ok(pid) => drop(ranks.insert(pid, task.rank)),
             Err(exit) => report(&Report::Ended { rank: task.rank, exit, has_left: false }),
         }
     }
-    drop(launcher);
+    drop(starter);
+    flock.launcher = ranks.keys().next().copied().filter(|_| part.is_launcher);
     in_thread(move || {
         orders.for_each(|order| flock.obey(order));
         signal_all(&[libc::SIGKILL]);
@@ -115,7 +117,14 @@ impl Flock {
                 self.inputs.retain(|input| input.send(Arc::clone(&piece)).is_ok());
             }
             Order::EndOfInput => self.inputs.clear(),
-            Order::Signal(signal) => signal_all(&[signal]),
+            Order::Signal(signal) => match self
+                .launcher
+                .filter(|_| ![libc::SIGKILL, libc::SIGSTOP, libc::SIGCONT].contains(&signal))
+            {
+                // SAFETY: it touches no memory.
+                Some(pid) => _ = unsafe { libc::kill(pid.cast_signed(), signal) },
+                None => signal_all(&[signal]),
+            },
             Order::Resize(window) => {
                 self.terminal.as_ref().map(|it| rustix::termios::tcsetwinsize(it, terminal_size(window)));
             }

@@ -24,7 +24,7 @@ use super::{Flock, report};
 use crate::commands::slurm::srun::messages::{Part, Report, Route, Task};
 use crate::commands::slurm::srun::{allocation, environment, streams};
 
-pub struct Launcher<'a> {
+pub struct Starter<'a> {
     part: &'a Part,
     variables: BTreeMap<OsString, OsString>,
     /// All are opened before any task writes, since several may have one name.
@@ -39,7 +39,7 @@ fn pairs(variables: &[(OsText, OsText)]) -> impl Iterator<Item = (OsString, OsSt
     variables.iter().map(|(name, value)| (name.as_os_str().into(), value.as_os_str().into()))
 }
 
-impl<'a> Launcher<'a> {
+impl<'a> Starter<'a> {
     pub fn new(part: &'a Part, carrying: Sender<()>) -> Result<Self> {
         let folder = part.folder.as_path();
         std::env::set_current_dir(folder).with_context(|| format!("cannot enter the folder {folder:?}"))?;
