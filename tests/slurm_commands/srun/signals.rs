@@ -1,4 +1,4 @@
-use super::{Slurm, finish, sorted, start, two_nodes};
+use super::{finish, sorted, start, two_nodes};
 use crate::support::{Cluster, Signal, assert_contains, eventually, is_alive, signal};
 
 /// Notes the signals that it gets. The shell of a gate would die of them.
@@ -17,15 +17,17 @@ fn await_pid(cluster: &Cluster, file: &str) -> u32 {
 fn each_signal_reaches_every_task_once_and_srun_goes_on() {
     let (cluster, _daemons) = two_nodes();
     cluster.write("task.sh", TASK);
-    let job = start(&cluster, "-N2", "srun sh task.sh & echo $! >srun; wait $!; echo status $?");
+    let job =
+        start(&cluster, "-N2", "trap '' TERM; srun sh task.sh & echo $! >srun; wait $!; echo status $?");
     let [srun, ..] = ["srun", "pid0", "pid1"].map(|file| await_pid(&cluster, file));
     let await_lines =
         |count| eventually("tasks hear", || cluster.read("heard"), |it| it.lines().count() >= count);
     signal(srun, Signal::USR1);
     await_lines(2);
-    cluster.slurm(&format!("scancel --signal USR2 {job}")).ok();
+    cluster.dandori(&format!("cancel {job}")).ok();
     await_lines(4);
-    cluster.slurm(&format!("scancel --signal TERM {job}")).ok();
+    // It follows any second TERM.
+    signal(srun, Signal::USR2);
     await_lines(6);
     cluster.open("end");
     assert_contains(&finish(&cluster, job), "Exited with exit code 7\nstatus 7");
