@@ -1,5 +1,7 @@
 //! Other clusters as part of the pool.
 
+mod remote;
+
 use crate::support::{Cluster, Process, eventually};
 
 /// Starts the bridge `name`, or starts it again, and returns when its node is up. It sees what a rig has put in

@@ -46,7 +46,8 @@ impl Pair {
     /// Waits until the job waits on the far server, and returns its id there.
     #[track_caller]
     fn await_forwarded(&self, job: u64) -> String {
-        let is_there = |job: &Value| job["waiting"]["kind"] == "forwarded" && job["waiting"]["id"].is_string();
+        let is_there =
+            |job: &Value| job["waiting"]["kind"] == "forwarded" && job["waiting"]["id"].is_string();
         let job = eventually("it waits on the far server", || self.near.job(job), is_there);
         job["waiting"]["id"].as_str().unwrap().into()
     }
@@ -61,11 +62,20 @@ fn jobs_cross_with_their_requests_and_come_back_with_their_results() {
     let Pair { near, far, .. } = &Pair::new(4, "--label site=far");
     let node = near.node("over");
     assert_eq!((&node["labels"]["bridge"], &node["labels"]["site"]), (&json!("dandori"), &json!("far")));
-    assert_eq!(node["bridge"]["machines"], json!([{"count": 1, "cpus": 4, "memory": 4_u64 << 30, "gpus": 0}]));
+    assert_eq!(
+        node["bridge"]["machines"],
+        json!([{"count": 1, "cpus": 4, "memory": 4_u64 << 30, "gpus": 0}])
+    );
 
-    let sized = near.submit_shell("--name sized --cpus 2 --memory 200M --time 1h", "seq 300000; echo $DANDORI_CPUS >&2; exit 3");
+    let sized = near.submit_shell(
+        "--name sized --cpus 2 --memory 200M --time 1h",
+        "seq 300000; echo $DANDORI_CPUS >&2; exit 3",
+    );
     let failed = near.await_state(sized, "failed");
-    assert_eq!((&failed["cause"], &failed["exit_code"], &failed["attempts"]), (&json!("exit"), &json!(3), &json!(1)));
+    assert_eq!(
+        (&failed["cause"], &failed["exit_code"], &failed["attempts"]),
+        (&json!("exit"), &json!(3), &json!(1))
+    );
     assert!(near.logs(sized) == numbers(300_000));
     assert_eq!(near.dandori(&format!("logs {sized} --stderr")).ok().text(), "2\n");
     let there = far.job(1);
@@ -76,10 +86,15 @@ fn jobs_cross_with_their_requests_and_come_back_with_their_results() {
     // Ids differ from here on.
     far.submit("-- true");
     near.write("lines", "a b\n$(c)\n");
-    let swept = near.submit("--each-line lines --stdout out/%j-%a.%n -- sh -c 'echo \"$DANDORI_TASK|$DANDORI_LINE|$0\"' {}");
+    let swept = near.submit(
+        "--each-line lines --stdout out/%j-%a.%n -- sh -c 'echo \"$DANDORI_TASK|$DANDORI_LINE|$0\"' {}",
+    );
     let slow = near.submit("--time 0.3s -- sleep 100");
     let (missing, killed) = (near.submit("-- no-such-program"), near.submit_shell("", "kill -SEGV $$"));
-    near.write("slurm.sh", "#!/bin/sh\n#SBATCH --array=7 -o slurm-%A_%a\necho $SLURM_ARRAY_JOB_ID $SLURM_ARRAY_TASK_ID\n");
+    near.write(
+        "slurm.sh",
+        "#!/bin/sh\n#SBATCH --array=7 -o slurm-%A_%a\necho $SLURM_ARRAY_JOB_ID $SLURM_ARRAY_TASK_ID\n",
+    );
     let batch = near.submit("slurm.sh");
     near.await_state(swept, "succeeded");
     assert_eq!(near.read(&format!("out/{swept}-1.1")), "1|a b|a b\n");
@@ -108,12 +123,21 @@ fn a_running_job_is_followed_and_steered_and_a_waiting_one_is_taken_back() {
     near.dandori(&format!("suspend {job}")).ok();
     far.await_state(1, "suspended");
     near.dandori(&format!("resume {job}")).ok();
-    near.dandori(&format!("update {job} --time 2h")).ok();
-    eventually("it goes on for longer", || far.job(1), |it| it["state"] == "running" && it["request"]["time"] == 7200.0);
+    near.dandori(&format!("update {job} --time 30m")).ok();
+    eventually(
+        "it goes on with its new limit",
+        || far.job(1),
+        |it| it["state"] == "running" && it["request"]["time"] == 1800.0,
+    );
 
-    let [held, cancelled, dropped] = ["held", "cancelled", "dropped"].map(|name| near.submit_shell("", &format!("echo ran >> {name}")));
+    let [held, cancelled, dropped] =
+        ["held", "cancelled", "dropped"].map(|name| near.submit_shell("", &format!("echo ran >> {name}")));
     let ids = [held, cancelled, dropped].map(|job| pair.await_forwarded(job));
-    eventually("the reason is here", || near.job(held)["reason"].to_string(), |it| it.contains("waits for 1 core"));
+    eventually(
+        "the reason is here",
+        || near.job(held)["reason"].to_string(),
+        |it| it.contains("waits for 1 core"),
+    );
     near.dandori(&format!("hold {held}")).ok();
     near.dandori(&format!("cancel {cancelled}")).ok();
     far.dandori(&format!("cancel {}", ids[2])).ok();
@@ -138,15 +162,25 @@ fn with_no_folder_in_common_staged_jobs_cross_and_plain_ones_come_back() {
     let hidden = tempfile::tempdir().unwrap();
     let Pair { near, far, .. } = &Pair::with("--max-jobs 2", |far| {
         let (token, home) = (far.dandori("node token").ok().text(), far.agent_home("worker"));
-        let agent = format!("mount -t tmpfs none {} && exec dandori agent --name worker --cpus 4 --join {}", hidden.path().display(), token.trim());
-        far.spawn_shell(&format!("DANDORI_HOME={} exec unshare {} sh -c '{agent}'", home.display(), mount_namespace()));
+        let agent = format!(
+            "mount -t tmpfs none {} && exec dandori agent --name worker --cpus 4 --join {}",
+            hidden.path().display(),
+            token.trim()
+        );
+        far.spawn_shell(&format!(
+            "DANDORI_HOME={} exec unshare {} sh -c '{agent}'",
+            home.display(),
+            mount_namespace()
+        ));
         far.await_node("worker", "up");
     });
     far.submit("-- true");
     near.write("data/numbers", numbers(50_000));
     near.write("lines", "x\ny\nz\n");
     let script = "(cat data/numbers; echo $0) > $0.out; echo $DANDORI_TASK > 1-$DANDORI_TASK.id; : > 9-9.id";
-    let staged = near.submit(&format!("--each-line lines --input data --collect {{}}.out --collect %j-%a.id -- sh -c '{script}' {{}}"));
+    let staged = near.submit(&format!(
+        "--each-line lines --input data --collect {{}}.out --collect %j-%a.id -- sh -c '{script}' {{}}"
+    ));
     near.await_state(staged, "succeeded");
     near.dandori(&format!("get {staged}_2 --to back")).ok();
     assert!(near.read("back/y.out") == numbers(50_000) + "y\n");
@@ -171,15 +205,13 @@ fn a_job_does_not_circle_between_servers_that_bridge_to_each_other() {
     far.submit("--node worker -- gate room");
     far.await_gate("room");
 
-    // This bridge has yet to learn of the one that leads back.
     let job = near.submit("--node over -- printenv DANDORI_NODE");
     pair.await_forwarded(job);
     let own = far.submit("--node back --stage -- printenv DANDORI_NODE");
+    far.await_state(own, "succeeded");
+    assert_eq!(far.logs(own), "local\n");
     far.open("room");
     near.await_state(job, "succeeded");
     assert_eq!(near.logs(job), "worker\n");
-    far.dandori("node resume back").ok();
-    far.await_state(own, "succeeded");
-    assert_eq!(far.logs(own), "local\n");
     assert_eq!(near.json("jobs --all").as_array().unwrap().len(), 2);
 }

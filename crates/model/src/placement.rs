@@ -36,7 +36,7 @@ pub struct Placement {
     pub filter: Option<Box<NodeFilter>>,
 }
 
-/// What Slurm's `--exclude` and `--constraint` ask of a node.
+/// What Slurm's `--exclude` and `--constraint`, and bridges, ask of a node.
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
 #[serde(default)]
 pub struct NodeFilter {
@@ -45,6 +45,9 @@ pub struct NodeFilter {
     /// If there are any, a node must have all the features of one of them. A feature is the key of a label, words
     /// of its value, or `KEY=WORDS`: `gpu`, `a100` and `gpu=a100` all match the label `gpu=a100-sxm4-40gb`.
     pub features: BTreeSet<BTreeSet<String>>,
+    /// It has come from another dandori, so no bridge to one will do: by way of those it could circle.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub has_crossed: bool,
 }
 
 impl NodeFilter {

@@ -70,7 +70,8 @@ fn jobs_outlast_an_outage_of_either_server() {
 
     let Pair { near, far, near_server, far_server, bridge } = &mut pair;
     far_server.kill();
-    let is_told = |node: &Value| node["state"] == "unhealthy" && node["reason"].to_string().contains("cannot reach");
+    let is_told =
+        |node: &Value| node["state"] == "unhealthy" && node["reason"].to_string().contains("cannot reach");
     eventually("the node is unhealthy", || near.node("over"), is_told);
     near.open("first");
     let third = near.submit("-- echo three");

@@ -27,7 +27,9 @@ fn flags_that_make_no_sense_are_refused_by_name() {
 #[test]
 fn a_bridge_leads_to_one_other_server_for_as_long_as_it_has_jobs_there() {
     let Pair { near, far, bridge, .. } = &mut Pair::new(1, "");
-    spawn_bridge(near, "loop", "--bridge dandori", aim_at(near)).finish().fails(1, "the server that it works for");
+    spawn_bridge(near, "loop", "--bridge dandori", aim_at(near))
+        .finish()
+        .fails(1, "the server that it works for");
     assert!(near.node("loop").is_null());
     let mut stranger = spawn_bridge(near, "stranger", "--bridge dandori", |command| {
         aim_at(far)(command);
@@ -75,7 +77,9 @@ fn it_serves_other_accounts_only_for_the_users_that_its_owner_names() {
 
     spawn_as(&near, &home, someone, "--share").finish().fails(1, "--users A,B");
     let me = near.json("status")["user"].clone();
-    spawn_as(&near, &home, "--map-root-user", &format!("--users {me}")).finish().fails(1, "root's cannot take --share");
+    spawn_as(&near, &home, "--map-root-user", &format!("--users {me}"))
+        .finish()
+        .fails(1, "root's cannot take --share");
     let shared = spawn_as(&near, &home, someone, "");
     eventually("it is up", only_node, |node| node["state"] == "up" && node["account"].is_null());
     assert_contains(&shared.stderr(), "can read and change all that it can");

@@ -70,7 +70,7 @@ impl Bridge {
         let (client, (events, post), (messages, mail)) = (identity.client()?, inbox::open()?, inbox::open()?);
         let site =
             Site { node: identity.name.clone(), url: identity.url, pin: identity.pin, proxy: client.proxy() };
-        log::info!("bridge {} offers {system} to {}", site.node, site.url);
+        log::info!("bridge {} offers {} to {}", site.node, system.title(), site.url);
         if !resumed.is_empty() {
             log::info!("it looks for {} that it had passed on", counted(resumed.len() as u64, "run"));
         }

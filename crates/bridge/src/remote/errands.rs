@@ -1,6 +1,6 @@
 //! The requests that are for one run. Each may be repeated.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use dandori_agent::protocol::{Outcome, STREAMS, Urgency};
@@ -63,8 +63,8 @@ impl Errands {
         self.remote.client().map_err(|error| Setback::Passing(error.to_string()))
     }
 
-    pub fn submit(&self, run: &Run, onward: &BTreeSet<String>) -> Result<(Skew, Job), Setback> {
-        let (client, mut submission) = (self.client()?, self.translator.submission(run, onward));
+    pub fn submit(&self, run: &Run) -> Result<(Skew, Job), Setback> {
+        let (client, mut submission) = (self.client()?, self.translator.submission(run));
         if let Some(inputs) = submission.launch.staging.as_mut().and_then(|staging| staging.inputs.as_mut()) {
             inputs.manifest = self.send_inputs(&client, run, inputs.manifest)?;
         }

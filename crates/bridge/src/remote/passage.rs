@@ -173,6 +173,13 @@ impl Passage {
             State::Cancelled if job.attempts == 0 && (self.is_unwanted() || self.is_resumed) => {
                 self.give_back(errands)
             }
+            // Behind a further bridge, a job that is held may yet have started.
+            State::Cancelled if self.leave.is_some() && self.wanted.course != Course::Stop => {
+                self.end_bare(
+                    errands,
+                    Ending::Lost { problem: "it started as it was being withdrawn".into() },
+                );
+            }
             State::Succeeded | State::Failed | State::Cancelled => {
                 let ending = translate::ending(&job, self.wanted.course == Course::Stop);
                 (self.stage, self.due, self.pause) =

@@ -1,19 +1,18 @@
 //! What the other server has to offer.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use dandori_client::Client;
 use dandori_model::bridge::{Cluster, Machines, System};
 use dandori_model::policy::DEFAULT_QUEUE;
-use dandori_model::{Node, NodeState};
+use dandori_model::{Node, NodeState, limits};
 
 use super::Met;
 
 pub struct Survey {
-    /// It has no machines if none takes work.
+    /// Nodes that are down count too, so that what only they could run is not refused meanwhile.
     pub cluster: Cluster,
-    /// Its own bridges to dandori servers. They are no part of the offer, since a job could circle by way of them.
-    pub onward: BTreeSet<String>,
+    pub takes_work: bool,
 }
 
 /// The error is why the server cannot be used.
@@ -27,24 +26,31 @@ pub fn survey(client: &Client, destination: &str, queue: Option<&str>) -> Result
     let queue = queues.into_iter().map(|status| status.queue).find(|queue| queue.name == name);
     let queue = queue.ok_or_else(|| format!("{} has no queue {name}; change --partition", client.url()))?;
 
-    let leads_on = |node: &Node| node.labels.get("bridge").is_some_and(|it| it == System::Dandori.as_str());
-    let (onward, nodes): (Vec<_>, Vec<_>) =
-        client.nodes().map_err(|error| error.to_string())?.into_iter().partition(leads_on);
-    let is_usable = |node: &&Node| {
-        node.state == NodeState::Up
+    let mut nodes = client.nodes().map_err(|error| error.to_string())?;
+    nodes.retain(|node| {
+        node.bridge.as_ref().is_none_or(|bridge| bridge.cluster.system != System::Dandori)
             && node.users.as_ref().is_none_or(|users| users.contains(&met.user))
             && queue.labels.iter().all(|(key, value)| node.labels.get(key) == Some(value))
-    };
+    });
     let mut sizes = BTreeMap::<_, u32>::new();
-    for node in nodes.iter().filter(is_usable) {
-        *sizes.entry((node.cpus, node.memory, node.gpus.len() as u32)).or_default() += 1;
+    for Machines { count, cpus, memory, gpus } in nodes.iter().flat_map(machines_of) {
+        sizes.entry((gpus, cpus, memory)).and_modify(|sum| *sum = sum.saturating_add(count)).or_insert(count);
     }
-    let machines = sizes
-        .into_iter()
-        .map(|((cpus, memory, gpus), count)| Machines { count, cpus, memory, gpus })
-        .collect();
+    let largest = sizes.into_iter().rev().take(limits::MACHINE_SIZES);
+    let machines =
+        largest.map(|((gpus, cpus, memory), count)| Machines { count, cpus, memory, gpus }).collect();
     Ok(Survey {
         cluster: Cluster { system: System::Dandori, machines, max_time: queue.max_time, max_nodes: None },
-        onward: onward.into_iter().map(|node| node.name).collect(),
+        takes_work: nodes.iter().any(|node| node.state == NodeState::Up),
     })
+}
+
+fn machines_of(node: &Node) -> Vec<Machines> {
+    match &node.bridge {
+        Some(bridge) => bridge.cluster.machines.clone(),
+        None if node.cpus == 0 => Vec::new(),
+        None => {
+            vec![Machines { count: 1, cpus: node.cpus, memory: node.memory, gpus: node.gpus.len() as u32 }]
+        }
+    }
 }

@@ -1,7 +1,5 @@
 //! From a run to a job of the other server, and from that job's end to the run's.
 
-use std::collections::BTreeSet;
-
 use dandori_files::Numbers;
 use dandori_model::learn::MemoryCurve;
 use dandori_model::samples::{RunSamples, RunSeries};
@@ -38,11 +36,7 @@ impl Translator {
     }
 
     /// Guesses are left out: the other server makes its own, and those fail no job.
-    pub fn submission(
-        &self,
-        Run { launch: given, assignment, .. }: &Run,
-        onward: &BTreeSet<String>,
-    ) -> Submission {
+    pub fn submission(&self, Run { launch: given, assignment, .. }: &Run) -> Submission {
         let (job, task, attempt, steering) =
             (assignment.job, assignment.task, assignment.attempt, assignment.steering);
         let (forward, mut launch) =
@@ -65,8 +59,8 @@ impl Translator {
             request: Request { time: steering.time, memory: steering.memory, ..forward.request },
             ..self.keyed(assignment.run, launch)
         };
-        let filter = NodeFilter { exclude: onward.clone(), ..NodeFilter::default() };
-        submission.placement.filter = (!onward.is_empty()).then(|| Box::new(filter));
+        let filter = NodeFilter { has_crossed: true, ..NodeFilter::default() };
+        submission.placement.filter = Some(Box::new(filter));
         submission
     }
 
@@ -80,10 +74,6 @@ impl Translator {
 
 /// Why the run is not to be passed on at all.
 pub fn objection(launch: &Launch) -> Option<Ending> {
-    if launch.origin.is_some() {
-        let problem = "a job that has come from another dandori is not passed on to a third".into();
-        return Some(Ending::Unfit { lack: Lack::Account, problem });
-    }
     let problem = "a terminal does not reach into another dandori; choose a node with --node".into();
     launch.terminal.then_some(Ending::NotStarted { problem, exit_code: None })
 }
@@ -109,7 +99,7 @@ pub fn ending(job: &Job, was_stopped: bool) -> Ending {
         (State::Succeeded, _) => Ending::Finished(Exit::Code(0)),
         (State::Cancelled, _) if was_stopped => Ending::Stopped(exit),
         (State::Cancelled, _) if job.attempts == 0 => Ending::NotStarted { problem, exit_code: None },
-        (State::Cancelled, _) => Ending::Finished(exit),
+        (State::Cancelled, _) => Ending::Killed { exit, problem },
         (_, Some(Cause::Exit | Cause::Signal)) => Ending::Finished(exit),
         (_, Some(Cause::Timeout)) => Ending::TimedOut(exit),
         (_, Some(Cause::OutOfMemory)) => Ending::OutOfMemory(exit),

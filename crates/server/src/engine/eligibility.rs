@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use dandori_model::bridge::System;
 use dandori_model::policy::{Queue, Reservation};
 use dandori_model::{Placement, Request, counted};
 use dandori_store::JobRecord;
@@ -58,6 +59,7 @@ impl Terms {
 pub(super) enum Bar<'a> {
     NotNamed,
     Excluded,
+    Onward,
     OutsideReservation(&'a str),
     Label(&'a str, &'a str),
     Features,
@@ -89,6 +91,7 @@ impl fmt::Display for Bar<'_> {
         match self {
             Self::NotNamed => write!(f, "is not among those of --node"),
             Self::Excluded => write!(f, "is among those of --exclude"),
+            Self::Onward => write!(f, "leads to another dandori, and the job has come from one"),
             Self::Features => write!(f, "has no labels that match --constraint or the model of GPU"),
             Self::OutsideReservation(name) => write!(f, "is not in the reservation {name}"),
             Self::Label(key, value) => write!(f, "lacks the label {key}={value}"),
@@ -128,6 +131,10 @@ impl<'a> Sieve<'a> {
             Some(Bar::NotNamed)
         } else if placement.filter.as_ref().is_some_and(|it| it.exclude.contains(&record.name)) {
             Some(Bar::Excluded)
+        } else if placement.filter.as_ref().is_some_and(|it| it.has_crossed)
+            && record.traits.cluster.as_ref().is_some_and(|it| it.system == System::Dandori)
+        {
+            Some(Bar::Onward)
         } else if placement.filter.as_ref().is_some_and(|it| !it.accepts(record.each_label())) {
             Some(Bar::Features)
         } else if let Some(reservation) = self.reservation.filter(|it| !it.nodes.contains(&record.name)) {

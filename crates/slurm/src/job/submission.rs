@@ -88,7 +88,8 @@ impl Job {
             }
             None => Ok(BTreeSet::new()),
         };
-        let filter = NodeFilter { exclude: names(&self.excluded)?, features: self.features()? };
+        let filter =
+            NodeFilter { exclude: names(&self.excluded)?, features: self.features()?, has_crossed: false };
         let mut placement = Placement {
             queue: self.partitions.first().cloned(),
             project: self.account.clone(),

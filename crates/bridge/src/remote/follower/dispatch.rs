@@ -106,9 +106,8 @@ impl Follower {
     }
 
     fn submit(&self, passage: &mut Passage) {
-        let onward = Arc::clone(&self.onward);
-        self.send(passage, passage.is_staged(), move |errands, run| {
-            Done::Submitted(errands.submit(run, &onward).map(|(skew, job)| (skew, Box::new(job))))
+        self.send(passage, passage.is_staged(), |errands, run| {
+            Done::Submitted(errands.submit(run).map(|(skew, job)| (skew, Box::new(job))))
         });
     }
 

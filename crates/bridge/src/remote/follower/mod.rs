@@ -2,7 +2,7 @@
 
 mod dispatch;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, Sender};
 use std::time::{Duration, Instant};
@@ -48,7 +48,6 @@ pub struct Follower {
     quick: Workers,
     slow: Workers,
     passages: BTreeMap<RunId, Passage>,
-    onward: Arc<BTreeSet<String>>,
     skew: Skew,
     /// The server has answered as the one that is meant, and no poll has failed since.
     is_in_touch: bool,
@@ -94,7 +93,6 @@ impl Follower {
             quick: Workers::start("remote", WORKERS)?,
             slow: Workers::start("remote files", WORKERS)?,
             passages,
-            onward: Arc::default(),
             skew: Skew::default(),
             is_in_touch: false,
             trouble: None,
@@ -181,13 +179,11 @@ impl Follower {
             client.and_then(|it| survey::survey(&it, &self.destination, self.settings.partition.as_deref()));
         self.is_in_touch = found.is_ok();
         let trouble = match found {
-            Ok(survey) if survey.cluster.machines.is_empty() => {
-                Some("no node of the other server takes its jobs".into())
-            }
             Ok(survey) => {
-                self.onward = Arc::new(survey.onward);
-                self.errands.reporter.tell(News::Cluster(survey.cluster));
-                None
+                if !survey.cluster.machines.is_empty() {
+                    self.errands.reporter.tell(News::Cluster(survey.cluster));
+                }
+                (!survey.takes_work).then(|| "no node of the other server takes its jobs now".into())
             }
             Err(problem) => Some(problem),
         };
