@@ -95,7 +95,9 @@ fn jobs_cross_with_their_requests_and_come_back_with_their_results() {
         "slurm.sh",
         "#!/bin/sh\n#SBATCH --array=7 -o slurm-%A_%a\necho $SLURM_ARRAY_JOB_ID $SLURM_ARRAY_TASK_ID\n",
     );
-    let batch = near.submit("slurm.sh");
+    let batch =
+        near.shell("dandori slurm install bin > /dev/null && bin/sbatch --parsable slurm.sh").ok().text();
+    let batch = batch.trim();
     near.await_state(swept, "succeeded");
     assert_eq!(near.read(&format!("out/{swept}-1.1")), "1|a b|a b\n");
     assert_eq!(near.read(&format!("out/{swept}-2.1")), "2|$(c)|$(c)\n");

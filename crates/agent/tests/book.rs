@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use dandori_agent::book::{Book, Effect, Now, Profile};
+use dandori_model::bridge::Queued;
 use dandori_model::wire::{
     Assignment, Captured, Ended, Ending, Exchange, Exit, JobLaunch, Meanwhile, Order, Reply, Report, Traits,
     Withheld,
@@ -218,4 +219,37 @@ fn held_work_is_given_back_by_a_node_that_is_withheld_or_unfit_for_it() {
         assert_eq!(book.take_effects(), []);
         assert_eq!(book.exchange(now).unwrap().reports, [Report::Returned(RunId(2))]);
     }
+}
+
+#[test]
+fn behind_a_bridge_a_run_waits_until_it_is_said_to_have_started() {
+    let mut now = Now { wall: Moment::default(), steady: Instant::now() };
+    let profile = Profile { session: 1, life: String::new(), capacity: Resources::default() };
+    let (mut book, mut server) = (Book::new(now, profile, []), Server::default());
+    server.queued.extend(1..=3);
+    let mut next = || Assignment { forward: Some(Box::default()), ..server.place(false).unwrap() };
+    let mut exchange = |book: &mut Book, orders| {
+        now.steady += Duration::from_millis(300);
+        book.rung(now, Duration::ZERO);
+        let exchange = book.exchange(now).unwrap();
+        book.replied(now, Reply { launches: vec![launch()], orders, ..Reply::default() });
+        (exchange, now)
+    };
+    let [first, second, third] = [1, 2, 3].map(RunId);
+    let waits = |run| Queued { run, id: None, reason: None };
+
+    let (_, at) = exchange(&mut book, vec![Order::Start(next()), Order::Ahead(next()), Order::Ahead(next())]);
+    book.started(at, first, at.wall);
+    book.freed(at, first);
+    book.ended(at, ended(first));
+    book.take_effects();
+    let (told, at) = exchange(&mut book, [first, second, third].map(Order::Withdraw).into());
+    assert_eq!(told.reports, [Report::Queued(waits(second)), Report::Ended(ended(first))]);
+    assert_eq!(book.take_effects(), [Effect::Withdraw(second), Effect::Forget(vec![first])]);
+
+    book.set_capacity(at, Resources { cpus: 2, ..Resources::default() });
+    let (told, _) = exchange(&mut book, Vec::new());
+    let hello = told.hello.unwrap();
+    assert_eq!((hello.capacity.cpus, hello.begun, hello.queued), (2, vec![], vec![waits(second)]));
+    assert_eq!(told.reports, [Report::Returned(third)]);
 }
