@@ -1,6 +1,8 @@
 //! The engine and the real store, against model agents, under seeded faults and user actions.
 #![allow(clippy::unwrap_used, reason = "all of this file is a test")]
 
+mod bridges;
+
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use dandori_model::learn::{Estimate, Profile, RunTimes};

@@ -1,6 +1,7 @@
 mod anything;
 mod backfill;
 mod bookings;
+mod bridges;
 mod choice;
 mod classes;
 mod gangs;

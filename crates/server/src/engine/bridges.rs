@@ -5,9 +5,9 @@ mod asking;
 
 use dandori_model::bridge::{Bridge, Cluster, Queued};
 use dandori_model::wire::{Course, Order, Steering};
-use dandori_model::{JobId, Moment, NodeId, Request, Resources, RunId, Size, Span, Wait, counted, limits};
+use dandori_model::{JobId, Moment, NodeId, Request, Resources, RunId, Span, Wait, counted, limits};
 use dandori_schedule::Forwarded;
-use dandori_store::{Phase, Run, TaskRecord};
+use dandori_store::{Limits, Phase, Run, TaskRecord};
 
 use super::admission::{each, suits};
 use super::classes::Classes;
@@ -32,7 +32,7 @@ pub(super) struct Bridging {
 pub(super) struct Passage {
     pub id: Option<String>,
     reason: Option<String>,
-    guessed_memory: Option<Size>,
+    guessed: Limits,
 }
 
 impl Node {
@@ -221,21 +221,21 @@ impl Engine {
 
     fn outwait(&mut self, now: Moment, node: NodeId, id: RunId, silent_since: Moment) {
         let Some((task, run)) = self.placed_on(node, id) else { return };
-        // One that waited may have begun unseen, and this one must not run twice.
-        let is_once = run.waits_behind_bridge()
-            && run.course != Course::Stop
-            && self.jobs.get(&task.job).is_some_and(|job| job.record.no_requeue);
         let at_stake = match run.course {
             Course::Stop => Span::ZERO,
-            _ if is_once => Span::MAX,
+            _ if self.may_have_begun_its_only_run(task, run) => Span::MAX,
             _ => run.age(silent_since),
         };
         if now - silent_since >= at_stake.min(MOST_SILENCE) {
-            if is_once {
-                self.begin(now, task, run, now);
-            }
             self.lose(now, node, id, "it was silent past the node timeout", true);
         }
+    }
+
+    /// A run that waited behind a bridge that is lost may have begun unseen, and this one must not run twice.
+    pub(super) fn may_have_begun_its_only_run(&self, task: TaskRecord, run: Run) -> bool {
+        run.waits_behind_bridge()
+            && run.course != Course::Stop
+            && self.jobs.get(&task.job).is_some_and(|job| job.record.no_requeue)
     }
 
     pub(super) fn explain_forwarded(&self, now: Moment, run: Run) -> Explanation {

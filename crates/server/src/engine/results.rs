@@ -147,6 +147,11 @@ impl Engine {
 
     /// Gives up what a node has of a run. If `may_return`, the node may still have it.
     pub(super) fn lose(&mut self, now: Moment, node: NodeId, id: RunId, why: &str, may_return: bool) {
+        if let Some((task, run)) = self.placed_on(node, id)
+            && self.may_have_begun_its_only_run(task, run)
+        {
+            self.begin(now, task, run, now);
+        }
         if self.gang(id).is_some() {
             self.member_has_gone(now, node, id, Departure::Lost(why.into()));
         } else if let Some((task, run)) = self.placed_on(node, id) {

@@ -20,8 +20,8 @@ const MEMORY_MARGIN: f64 = 1.5;
 const SPARE_MEMORY: Size = Size::mib(128);
 /// After a run has outgrown a guess.
 const MORE: u32 = 3;
-/// Systems round their limits, so this much of the most counts as all of it.
-const NEARLY: f64 = 0.95;
+/// A run gets a little less than was asked for, and one in a shared allocation may get much less.
+const NEARLY: f64 = 0.9;
 
 impl Job {
     /// For its next task.
@@ -79,10 +79,10 @@ fn most_memory(cluster: &Cluster, request: Request) -> Size {
 
 impl Engine {
     pub(in crate::engine) fn note_asked(&mut self, assignment: &Assignment) {
-        if let Some(memory) = assignment.forward.as_ref().and_then(|it| it.guessed_memory)
+        if let Some(forward) = &assignment.forward
             && let Some(passage) = self.passage_mut(assignment.run)
         {
-            passage.guessed_memory = Some(memory);
+            passage.guessed = Limits { time: forward.guessed_time, memory: forward.guessed_memory };
         }
     }
 
@@ -121,12 +121,16 @@ impl Engine {
         };
         let request = job.record.request;
         // After a restart of the server, what would be asked for now stands in for what was.
-        let asked =
-            self.passage(run.id).and_then(|it| it.guessed_memory).or(job.forward(cluster).guessed_memory);
+        let (guessed, next) =
+            (self.passage(run.id).map(|it| it.guessed).unwrap_or_default(), job.forward(cluster));
+        let (asked_time, asked) =
+            (guessed.time.or(next.guessed_time), guessed.memory.or(next.guessed_memory));
         let (memory, most) = (asked.unwrap_or_default().max(peak), most_memory(cluster, request));
         let (had, flag, too_little) = match short_of {
             Shortage::Time => {
-                let time_limit = cluster.max_time.filter(|most| time >= most.times(NEARLY));
+                let time_limit = cluster
+                    .max_time
+                    .filter(|&most| time >= most.times(NEARLY) && asked_time.is_none_or(|it| it >= most));
                 (format!("the {}", time.rounded()), "--time", Limits { time: time_limit, memory: None })
             }
             Shortage::Memory => {
