@@ -1,6 +1,7 @@
 //! Other clusters as part of the pool.
 
 mod remote;
+mod placement;
 
 use crate::support::{Cluster, Process, eventually};
 

@@ -22,7 +22,10 @@ fn a_busy_pool_overflows_to_a_cluster_and_takes_back_what_is_stuck_there() {
     assert_eq!(near.await_state(first, "running")["nodes"], json!([own]));
     let second = near.submit("-- true");
     let job = eventually("it waits there", || near.job(second), |job| job["waiting"]["id"] == "2");
-    assert_eq!((&job["state"], &job["started"], &job["remote_id"]), (&json!("queued"), &Value::Null, &json!("2")));
+    assert_eq!(
+        (&job["state"], &job["started"], &job["remote_id"]),
+        (&json!("queued"), &Value::Null, &json!("2"))
+    );
     assert!(job["expected_start"].is_string(), "{job}");
     near.dandori(&format!("why {second}")).ok().prints("It waits in the queue of over as dandori job 2");
     near.dandori("nodes").ok().prints("Bridge to dandori: 1 machine of 2 cores and 4G. 1 waiting");
@@ -30,7 +33,10 @@ fn a_busy_pool_overflows_to_a_cluster_and_takes_back_what_is_stuck_there() {
 
     near.open("near");
     let job = near.await_state(second, "succeeded");
-    assert_eq!((&job["nodes"], &job["attempts"], &job["remote_id"]), (&json!([own]), &json!(1), &Value::Null));
+    assert_eq!(
+        (&job["nodes"], &job["attempts"], &job["remote_id"]),
+        (&json!([own]), &json!(1), &Value::Null)
+    );
     assert_eq!(far.job(2)["state"], "cancelled");
 
     far.open("far");

@@ -18,6 +18,7 @@ use dandori_model::{Gpus, JobId, Moment, NodeId, Resources, Size, Span, Wait};
 use self::delay::{Delays, size_of};
 use crate::access::Access;
 use crate::node::Node;
+use crate::occupant::Occupant;
 use crate::reserve::LEAST_REVIEW;
 use crate::{Need, Scheduler, Slot};
 
@@ -266,6 +267,22 @@ impl Scheduler {
         match self.bridges.all.get(&id) {
             Some(bridge) => need.room_behind(&bridge.cluster, capacity, self.floor(job)),
             None => Some(need.room(capacity)),
+        }
+    }
+
+    /// As of the last pass.
+    pub(crate) fn expected_starts(&self) -> impl Iterator<Item = (Slot, Moment)> {
+        let slots = self.bridges.all.values().flat_map(|bridge| bridge.waiting.keys());
+        slots.filter_map(|&slot| Some((slot, self.expected_start(slot, self.planned)?)))
+    }
+
+    /// For an outlook, in which runs that have waited longer than was expected must end later too.
+    pub(crate) fn put_off(&mut self, starts: impl Iterator<Item = (Slot, Moment)>) {
+        for (slot, since) in starts {
+            if let Some(it) = self.unseat(slot) {
+                let limit = it.limit.map(|limit| since + (limit - it.since));
+                self.seat(slot, Occupant { since, limit, ..it }.seen_at(since));
+            }
         }
     }
 

@@ -117,6 +117,7 @@ impl Scheduler {
         for (_, occupant) in self.nodes.values().flat_map(Node::occupants).filter(|(_, it)| it.is_first()) {
             copy.queue.count_running(occupant.job, 1);
         }
+        copy.put_off(self.expected_starts());
         copy
     }
 

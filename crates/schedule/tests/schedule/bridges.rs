@@ -322,6 +322,10 @@ fn delays_follow_recent_waits_and_lower_bounds_and_bad_news_fades() {
     pool.submit(sweep(8, known(0, 1, 60)));
     pool.pass(200);
     assert!(pool.delay(0) > Some(200), "those that wait are lower bounds");
+    let next = pool.submit(known(0, 1, 60));
+    let question = Question { job: JobId(next as u64), skip: 0 };
+    let answers = pool.scheduler.outlook(&[question], Vec::new(), 10).answers(at(pool.now));
+    assert!(answers[&question] > at(pool.now + 100 + 60 + 200), "it waits for them, and then there");
     pool.finish();
     assert_eq!(pool.delay(0), Some(600));
     pool.delays[0] = Some(50);

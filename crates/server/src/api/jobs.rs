@@ -188,7 +188,7 @@ async fn explain(shared: &Arc<Shared>, jobs: &mut [Job], depth: usize) -> Result
         job.waiting = waiting.or(is_queued.then_some(dandori_model::Wait::Starting));
         let planned = explanation.question.and_then(|question| starts.get(&question)).copied();
         job.expected_start = explanation.expected_start.or(planned);
-        job.remote_id = explanation.remote_id.or(job.remote_id.take());
+        job.remote_id = explanation.remote_id.or(job.remote_id.take().filter(|_| job.started.is_some()));
         let seconds = job.estimate.and_then(|estimate| estimate.seconds).or(job.request.time);
         let planned_end =
             job.expected_start.zip(seconds).filter(|_| is_one_task).map(|(start, span)| start + span);

@@ -62,6 +62,17 @@ impl Node {
 }
 
 impl Job {
+    /// A run that is due to start in another cluster.
+    pub(super) fn next_behind_bridge(&self) -> Option<Run> {
+        // Those that count as queued and are not in the queue are on a node.
+        let is_any = self.record.tasks.queued > self.queued();
+        let placed = self.tasks.values().take_while(|_| is_any).filter_map(|task| match task.phase {
+            Phase::Placed(run) => Some(run),
+            _ => None,
+        });
+        placed.filter(Run::waits_behind_bridge).find(|run| !run.is_withdrawn)
+    }
+
     pub(super) fn forwarded(&self, classes: &Classes, run: Run) -> Forwarded {
         let priority =
             self.record.priority.saturating_add(classes.get(self.class).map_or(0, |it| it.priority));

@@ -102,18 +102,14 @@ impl Engine {
                 return Explanation { expected_end, remote_id, ..Explanation::default() };
             }
             Some(_) => return Explanation::default(),
+            None if let Some(run) = job.next_behind_bridge() => {
+                let next = self.explain_forwarded(now, run);
+                let expected_start = next.expected_start.filter(|_| job.record.started.is_none());
+                return Explanation { expected_start, remote_id: None, ..next };
+            }
             None if job.queued() > 0 => 0,
             None if job.record.state == State::Suspended => return waits(Wait::Suspended),
             None if job.record.tasks.held > 0 => return waits(Wait::Held),
-            None if let Some((_, run)) = job
-                .placed()
-                .into_iter()
-                .find(|(_, it)| it.waits_behind_bridge() && it.course == Course::Run) =>
-            {
-                let first = self.explain_forwarded(now, run);
-                let expected_start = first.expected_start.filter(|_| job.record.started.is_none());
-                return Explanation { expected_start, remote_id: None, ..first };
-            }
             None => {
                 let last =
                     job.placed().into_iter().map(|(_, run)| run).min_by_key(|run| run.course == Course::Stop);
