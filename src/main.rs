@@ -27,6 +27,7 @@ fn main() -> ExitCode {
         Some(dandori_agent::step::ARGUMENT) => return dandori_agent::step::main(),
         Some(commands::slurm::srun::ARGUMENT) => return commands::slurm::srun::in_job(),
         Some(commands::slurm::srun::node::ARGUMENT) => return commands::slurm::srun::node::main(),
+        Some(dandori_bridge::allocation::ARGUMENT) => return dandori_bridge::allocation::main(),
         _ => {}
     }
     let name = std::env::args_os().next().unwrap_or_default();

@@ -2,6 +2,7 @@
 
 mod remote;
 mod placement;
+mod clusters;
 
 use crate::support::{Cluster, Process, eventually};
 

@@ -132,6 +132,11 @@ impl Accounts {
         Self { shares: share && own.uid != 0, own, found: HashMap::new() }
     }
 
+    /// For runs whose account has been settled elsewhere.
+    pub fn all_as_own() -> Self {
+        Self { own: Account::own(), shares: true, found: HashMap::new() }
+    }
+
     pub fn own(&self) -> &Account {
         &self.own
     }

@@ -84,6 +84,7 @@ pub fn bound(outcome: &mut Outcome) {
     if let Ending::NotStarted { problem, .. }
     | Ending::Lost { problem }
     | Ending::Unfit { problem, .. }
+    | Ending::Killed { problem, .. }
     | Ending::NotCollected { problem, .. } = &mut ended.ending
     {
         problem.truncate(problem.floor_char_boundary(PROBLEM_BYTES));

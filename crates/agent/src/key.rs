@@ -27,6 +27,11 @@ impl Key {
         Ok(Self(blake3::keyed_hash(&bytes, cluster.as_bytes()).into()))
     }
 
+    /// For an agent that has no successor and no guests.
+    pub fn fleeting() -> Self {
+        Self(blake3::hash(&crate::spool::random().to_ne_bytes()).into())
+    }
+
     /// Shows a later agent that this keeper was really given this run.
     pub fn seal(&self, keeper: KeeperId, run: RunId, job: JobId) -> String {
         self.word(&format!("seal {keeper} {run} {job}"), 32)

@@ -116,6 +116,9 @@ pub struct Provision {
     pub is_folder_shared: bool,
     /// `NAME=VALUE`, for where the job states none.
     pub variables: Vec<OsText>,
+    /// The node is in a job of a real Slurm, whose variables and commands a job of Slurm's commands is to have.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub defers_to_slurm: bool,
 }
 
 /// Whether the run gets a folder of its own in the scratch space.

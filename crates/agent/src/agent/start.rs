@@ -75,6 +75,7 @@ impl Agent {
             accounts,
             scratch,
             shared_folders: terms.shared_folders,
+            is_tethered: false,
         };
         let mut seed = config.load_history;
         let percent = hardware::cpus() as f32 / 100.0;

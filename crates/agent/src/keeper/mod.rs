@@ -3,6 +3,8 @@
 //! Its arguments are the spool, its id and perhaps a delegated cgroup. Its stdin is its listening socket, on
 //! which the agent's first connection already waits. A root agent may tell it to be a [`Guest`], and it
 //! then gives up root before it reads a word.
+//!
+//! If its stdin is a connection instead, it is *tethered*: when that closes, it kills its task and exits.
 
 mod audience;
 mod capture;
@@ -30,7 +32,7 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use dandori_model::Input;
-use dandori_model::wire::{Assignment, Begun};
+use dandori_model::wire::{Assignment, Begun, Course, Steering};
 use rustix::event::{PollFd, PollFlags, Timespec};
 
 use self::meter::IoCounters;
@@ -108,7 +110,8 @@ impl Tools {
 
 struct Keeper {
     tools: Tools,
-    listener: UnixListener,
+    /// `None` if it is tethered.
+    listener: Option<UnixListener>,
     children: ChildSignals,
     job: Option<Rc<Job>>,
     run: Option<Run>,
@@ -131,8 +134,12 @@ impl Keeper {
         guest: Option<Guest>,
     ) -> io::Result<Self> {
         let children = system::become_keeper()?;
-        let listener = UnixListener::from(io::stdin().as_fd().try_clone_to_owned()?);
-        listener.set_nonblocking(true)?;
+        let socket = io::stdin().as_fd().try_clone_to_owned()?;
+        rustix::io::ioctl_fionbio(&socket, true)?;
+        let (listener, agent) = match rustix::net::sockopt::socket_acceptconn(&socket)? {
+            true => (Some(UnixListener::from(socket)), None),
+            false => (None, Some(Channel::new(socket.into())?)),
+        };
         // After the change of account, these files are root's.
         let (io, mut door) = (IoCounters::open(), None);
         if let Some(Guest { account, cgroup: wing }) = guest {
@@ -153,7 +160,7 @@ impl Keeper {
             cgroup: cell.as_ref().map(|cell| cell.path().to_owned().into()),
         };
         let journal = Journal::create(spool.journal(id), header);
-        let tools = Tools { id, spool, door, journal, spawner: Spawner::new()?, io, cell, agent: None };
+        let tools = Tools { id, spool, door, journal, spawner: Spawner::new()?, io, cell, agent };
         Ok(Self { tools, listener, children, job: None, run: None })
     }
 
@@ -205,7 +212,8 @@ impl Keeper {
         };
         let mut watched = Vec::with_capacity(6);
         watched.push(PollFd::new(&self.children, PollFlags::IN));
-        watched.push(PollFd::new(&self.listener, PollFlags::IN));
+        watched.extend(self.listener.iter().map(|listener| PollFd::new(listener, PollFlags::IN)));
+        let after_listener = watched.len();
         if let Some(agent) = &self.tools.agent {
             let room = if agent.is_backed_up() { PollFlags::OUT } else { PollFlags::empty() };
             watched.push(PollFd::new(agent, PollFlags::IN | room));
@@ -219,8 +227,8 @@ impl Keeper {
         let any = |some: &[PollFd]| some.iter().any(|one| !one.revents().is_empty());
         Ready {
             child: any(&watched[..1]),
-            caller: any(&watched[1..2]),
-            agent: any(&watched[2..first_pipe]),
+            caller: any(&watched[1..after_listener]),
+            agent: any(&watched[after_listener..first_pipe]),
             pipes: any(&watched[first_pipe..]),
         }
     }
@@ -228,7 +236,8 @@ impl Keeper {
     /// Dropping the old connection drops any order still unread on it. So once the new agent has the greeting,
     /// the journal shows every run that its predecessor can have begun here.
     fn accept(&mut self) {
-        let Ok(mut agent) = self.listener.accept().and_then(|(socket, _)| Channel::new(socket)) else {
+        let Some(listener) = &self.listener else { return };
+        let Ok(mut agent) = listener.accept().and_then(|(socket, _)| Channel::new(socket)) else {
             return;
         };
         agent.send(&Notice::Greeting);
@@ -246,7 +255,19 @@ impl Keeper {
         agent.flush();
         match agent.receive() {
             Some(commands) => commands.into_iter().for_each(|command| self.obey(command)),
-            None => self.tools.agent = None,
+            None => {
+                self.tools.agent = None;
+                self.abandon_if_tethered();
+            }
+        }
+    }
+
+    /// A batch system that kills a job's process group misses its keepers, and gives their cores to another job.
+    fn abandon_if_tethered(&mut self) {
+        if let (None, Some(run)) = (&self.listener, &mut self.run) {
+            run.steer(&mut self.tools, Steering { course: Course::Stop, ..Steering::default() });
+            system::signal_all(&[libc::SIGKILL]);
+            self.advance(false, false);
         }
     }
 

@@ -69,6 +69,8 @@ pub struct Job {
     /// The keeper's own folder in the scratch space, if the job needs one. It is made when it is used.
     pub scratch: PathBuf,
     node: String,
+    /// It gets Slurm's variables and commands from dandori.
+    pub imitates_slurm: bool,
     is_folder_shared: bool,
     folder_checked: Cell<Option<Instant>>,
     script: PathBuf,
@@ -93,7 +95,8 @@ impl Job {
         let is_inherited = |it: &&OsText| OWN_VARIABLES.iter().all(|own| value_of(&it.0, own).is_none());
         let is_unstated =
             |it: &&OsText| !states(launch, it.0.split(|&byte| byte == b'=').next().unwrap_or_default());
-        let is_of_another_job = |it: &OsText| launch.slurm.is_some() && slurm::is_job_variable(&it.0);
+        let imitates_slurm = launch.slurm.is_some() && !provision.defers_to_slurm;
+        let is_of_another_job = |it: &OsText| imitates_slurm && slurm::is_job_variable(&it.0);
         let inherited = launch.environment.iter().filter(|it| is_inherited(it) && !is_of_another_job(it));
         let inherited = inherited.chain(provision.variables.iter().filter(is_unstated));
         let own = [
@@ -110,6 +113,7 @@ impl Job {
             binary,
             scratch,
             node: site.node.clone(),
+            imitates_slurm,
             is_folder_shared: provision.is_folder_shared,
             folder_checked: Cell::new(None),
             script,

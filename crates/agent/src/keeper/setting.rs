@@ -42,7 +42,7 @@ impl Setting {
         variables.extend(assignment.task.map(|task| variable("DANDORI_TASK", task.to_string())));
         variables.extend(assignment.line.as_ref().map(|line| variable("DANDORI_LINE", &line.0)));
         let mut threads = assignment.cpus;
-        if let Some(allocation) = job.allocation(assignment) {
+        if let Some(allocation) = job.allocation(assignment).filter(|_| job.imitates_slurm) {
             variables.extend(allocation.variables().iter().map(|(name, value)| variable(name, &value.0)));
             variables.push(variable("SLURM_JOB_UID", rustix::process::geteuid().as_raw().to_string()));
             variables.push(variable("SLURM_JOB_GID", rustix::process::getegid().as_raw().to_string()));
@@ -110,7 +110,7 @@ impl Setting {
             }
             self.folder = work;
         }
-        if self.job.launch().slurm.is_some() {
+        if self.job.imitates_slurm {
             self.offer_slurm(&commands).map_err(|error| unfit(&commands, &error))?;
         }
         Ok(())

@@ -2,12 +2,13 @@
 
 use std::io;
 use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::process::{self, Stdio};
 use std::sync::Arc;
 
-use dandori_model::Program;
 use dandori_model::wire::{Assignment, Begun, JobLaunch, Lack};
+use dandori_model::{JobId, Program};
 
 use super::{Keeper, Pool};
 use crate::account::{self, Account};
@@ -56,10 +57,16 @@ impl Pool {
                 scratch: scratch.map(Into::into),
                 is_folder_shared: self.shared_folders.iter().any(|shared| folder.starts_with(shared)),
                 variables: login.into_iter().chain(account::authorities()).collect(),
+                defers_to_slurm: self.defers_to_slurm,
             };
             keeper.tell(&Command::Prepare { job: Arc::clone(job), site: self.site.clone(), provision });
         }
         Ok((id, self.spool_of(id)))
+    }
+
+    /// The job's next run comes with another launch than its last.
+    pub fn unprepare(&mut self, job: JobId) {
+        self.keepers.values_mut().for_each(|keeper| _ = keeper.prepared.take_if(|it| *it == job));
     }
 
     pub fn start(&mut self, id: KeeperId, assignment: Assignment) {
@@ -81,19 +88,22 @@ impl Pool {
                 self.spool.make_room_for(&guest.account)?;
                 guest.save(&self.spool, id)?;
             }
+            if self.is_tethered {
+                let (near, far) = UnixStream::pair()?;
+                return Ok((Channel::new(near)?, OwnedFd::from(far)));
+            }
             let listener = self.spool.listen(id)?;
-            Ok((Channel::new(self.spool.connect(id)?)?, listener))
+            Ok((Channel::new(self.spool.connect(id)?)?, OwnedFd::from(listener)))
         })();
         let mut command = own_command(guest.as_ref());
         command.arg(self.spool.folder()).arg(id.to_string()).args(base.filter(|_| guest.is_none()));
         command.env(KeeperId::VARIABLE, id.to_string());
-        let hired = opened.map_err(|error: io::Error| self.spool.complaint(&error)).and_then(
-            |(channel, listener)| {
-                let child = command.stdin(OwnedFd::from(listener)).spawn();
+        let hired =
+            opened.map_err(|error: io::Error| self.spool.complaint(&error)).and_then(|(channel, socket)| {
+                let child = command.stdin(socket).spawn();
                 let child = child.map_err(|error| format!("cannot start a keeper process: {error}"))?;
                 Ok(Keeper::new(Some(channel), Some(child), guest))
-            },
-        );
+            });
         self.keepers.insert(id, hired.inspect_err(|_| self.spool.remove_keeper(id))?);
         Ok(id)
     }

@@ -36,6 +36,8 @@ pub struct Premises {
     pub accounts: Accounts,
     pub scratch: Scratch,
     pub shared_folders: Vec<PathBuf>,
+    /// The keepers, and their tasks, end with the agent. They have no socket in the spool, and make no cgroup.
+    pub is_tethered: bool,
 }
 
 pub struct Pool {
@@ -45,6 +47,9 @@ pub struct Pool {
     accounts: Accounts,
     scratch: Scratch,
     shared_folders: Vec<PathBuf>,
+    is_tethered: bool,
+    /// As in `Provision`.
+    pub defers_to_slurm: bool,
     post: Post,
     delegation: Option<Delegation>,
     keepers: BTreeMap<KeeperId, Keeper>,
@@ -92,11 +97,31 @@ impl Keeper {
 
 impl Pool {
     pub fn new(
-        Premises { spool, site, key, accounts, scratch, shared_folders }: Premises,
+        Premises { spool, site, key, accounts, scratch, shared_folders, is_tethered }: Premises,
         post: Post,
     ) -> Self {
-        let (delegation, keepers, holders) = (Delegation::claim(), BTreeMap::new(), HashMap::new());
-        Self { spool, site, key, accounts, scratch, shared_folders, post, delegation, keepers, holders }
+        let delegation = if is_tethered { None } else { Delegation::claim() };
+        let (keepers, holders) = (BTreeMap::new(), HashMap::new());
+        Self {
+            spool,
+            site,
+            key,
+            accounts,
+            scratch,
+            shared_folders,
+            is_tethered,
+            defers_to_slurm: false,
+            post,
+            delegation,
+            keepers,
+            holders,
+        }
+    }
+
+    /// For an agent that has no successor. What a keeper still has there stays.
+    pub fn vacate_scratch(&self) {
+        let folder = self.scratch.find(self.accounts.own().uid);
+        folder.iter().flat_map(|it| it.ancestors().take(2)).for_each(|it| _ = std::fs::remove_dir(it));
     }
 
     fn spool_of(&self, id: KeeperId) -> Spool {

@@ -92,7 +92,7 @@ impl Bridge {
         let reporter = Reporter::new(move |it| _ = news.send(Message::News(it)));
         let outlet = match remote {
             Some(remote) => remote::open(remote, records.header.destination.clone(), setup, reporter)?,
-            None => bail!("this build has no outlet to {system}"),
+            None => crate::batch::open(setup, reporter)?,
         };
         let cluster_file = own.join("cluster.json");
         let mut bridge = Self {
