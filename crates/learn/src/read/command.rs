@@ -7,6 +7,7 @@ use dandori_model::Size;
 use super::programs::{self, Wrapper};
 use super::shell::Shell;
 use super::word::{self, base_name, clip, hash, head, join};
+use super::workflow::{Runner, Step};
 use super::{Parameter, Role};
 
 const MOST_PARAMETERS: usize = 48;
@@ -26,6 +27,7 @@ pub struct Reader<'a> {
     pub parameters: Vec<Parameter>,
     /// The file name of the shell script that is run, if one is.
     pub script_name: Option<String>,
+    pub step: Option<Step>,
     /// Those of the inputs that are run.
     pub program_files: Vec<&'a String>,
     commands: usize,
@@ -41,6 +43,7 @@ impl<'a> Reader<'a> {
             first_chore: None,
             parameters,
             script_name: None,
+            step: None,
             program_files: Vec::new(),
             commands: 0,
             depth: 0,
@@ -110,6 +113,7 @@ impl<'a> Reader<'a> {
                     self.first_chore.get_or_insert(hash(name));
                 }
             } else if programs::is_shell(name) || programs::is_interpreter(name) {
+                self.note_program_file(first);
                 return self.interpreted(name, rest, fed);
             } else if !programs::is_keyword(first) {
                 return self.run(first, name.ends_with(".sh"), rest, fed);
@@ -171,8 +175,11 @@ impl<'a> Reader<'a> {
     }
 
     fn run(&mut self, path: &str, is_script: bool, arguments: &[String], fed: Option<&str>) {
-        self.program_files.extend(self.inputs.get_key_value(path).map(|(path, _)| path));
+        self.note_program_file(path);
         let name = base_name(path);
+        if let Some(runner) = Runner::of(name, arguments) {
+            return self.runner(hash(name), runner);
+        }
         let program = if is_script { word::script_stem(name) } else { hash(name) };
         if self.depth == 0 && (is_script || name.starts_with('.')) {
             self.script_name = Some(name.into());
@@ -191,6 +198,26 @@ impl<'a> Reader<'a> {
         if let Some(text) = fed {
             self.code(text, false);
         }
+    }
+
+    /// The rest of its command line, and of the script around it, is the tool's own business.
+    fn runner(&mut self, program: u64, runner: Runner) {
+        self.parameters.clear();
+        let (step, place) = match runner {
+            Runner::Snakemake { rules, wildcards, snakefile } => {
+                wildcards.into_iter().for_each(|(name, value)| self.value(program, name, value));
+                (Step::Known(rules.into_iter().map(hash).fold(program, join)), snakefile.unwrap_or_default())
+            }
+            Runner::Submitit { folder } => (Step::Pickled, folder),
+        };
+        self.step = Some(step);
+        self.note_program_file(place);
+        self.add(join(program, hash("path")), hash(place), None, Role::Context);
+        self.add(join(program, hash("shape")), word::shape(place), None, Role::Context);
+    }
+
+    fn note_program_file(&mut self, path: &str) {
+        self.program_files.extend(self.inputs.get_key_value(path).map(|(path, _)| path));
     }
 
     fn note_program(&mut self, program: u64) {

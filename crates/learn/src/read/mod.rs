@@ -6,11 +6,13 @@ mod shell;
 #[cfg(test)]
 mod tests;
 mod word;
+mod workflow;
 
 use dandori_model::learn::Description;
 
 use command::Reader;
 use word::{clip, hash, join};
+use workflow::Step;
 
 const MOST_LABELS: usize = 12;
 const MOST_INPUTS: usize = 4096;
@@ -99,9 +101,10 @@ impl Traits {
             None => reader.command(&job.command, None),
         }
         let has_command = script.is_some() || !job.command.is_empty();
-        let name = job.name.as_deref().map(clip);
-        let kind = match name.filter(|name| is_workflow(reader.script_name.as_deref(), name)) {
-            Some(name) => join(hash("step"), word::step(name)),
+        let says_more = !matches!(reader.step, Some(Step::Known(_)));
+        let [name, comment] = [&job.name, &job.comment].map(|it| it.as_deref().filter(|_| says_more).map(clip));
+        let kind = match workflow::kind(reader.step, reader.script_name.as_deref(), name, &job.user) {
+            Some(step) => step,
             None if has_command => join(hash("program"), reader.program()),
             None => join(hash("user"), hash(&job.user)),
         };
@@ -125,7 +128,7 @@ impl Traits {
             }
         }
         reader.add(hash("user"), hash(&job.user), None, Role::Context);
-        for (key, text) in [("name", name), ("comment", job.comment.as_deref().map(clip))] {
+        for (key, text) in [("name", name), ("comment", comment)] {
             if let Some(text) = text {
                 let number = word::inner_number(text);
                 reader.add(hash(key), hash(text), number, Role::Context);
@@ -171,11 +174,6 @@ impl Traits {
     pub fn log(&self, key: u32) -> Option<f32> {
         self.get(key)?.log()
     }
-}
-
-/// Workflow tools run every step through one hidden script, and say which step it is in the job's name.
-fn is_workflow(script: Option<&str>, name: &str) -> bool {
-    script.is_some_and(|script| script.starts_with('.') || name.starts_with("nf-"))
 }
 
 fn has_size(parameters: &[Parameter]) -> bool {

@@ -105,6 +105,43 @@ fn a_workflow_step_is_known_by_its_name() {
 }
 
 #[test]
+fn a_snakemake_job_is_its_rule_with_its_wildcards_and_inputs() {
+    let job = |run: &str, target: &str| {
+        let text = format!(
+            "#!/bin/sh\n/env/bin/python -m snakemake --snakefile '/w/Snakefile' --target-jobs '{target}' \
+             --attempt 1 --wait-for-files '/w/.snakemake/tmp.{run}' 'reads.fq' --mode 'remote'\n"
+        );
+        let sizes = [("/env/bin/python", 9000), ("/w/Snakefile", 50), ("reads.fq", 777)];
+        let inputs = sizes.map(|(path, size)| (path.into(), Size(size))).into();
+        Description { name: Some(run.into()), inputs, ..script("wrap", &text) }
+    };
+    let (first, again) = (job("f5422895-c674", "align:depth=30"), job("0be1d7aa-19f0", "align:depth=30"));
+    assert_eq!(Traits::of(&first).signature, Traits::of(&again).signature);
+    assert_eq!(Traits::of(&first).kind, Traits::of(&job("77", "align:depth=9")).kind);
+    assert_ne!(Traits::of(&first).kind, Traits::of(&job("f5422895-c674", "sort:depth=30")).kind);
+    assert_eq!([30.0, 777.0].map(|value| keys_with(&first, value).len()), [1, 1]);
+}
+
+#[test]
+fn a_submitit_job_is_known_by_its_name_or_else_by_its_user() {
+    let kind = |user: &str, name: &str, file: &str| {
+        let text = "#!/bin/bash\nsrun --unbuffered --output /l/%j.out python -u -m submitit.core._submit /l\n";
+        Traits::of(&Description { user: user.into(), name: Some(name.into()), ..script(file, text) }).kind
+    };
+    assert_eq!(kind("a", "submitit", ".submission_file_1f.sh"), kind("a", "submitit", ".submission_file_e0.sh"));
+    assert_ne!(kind("a", "submitit", "x"), kind("b", "submitit", "x"));
+    assert_eq!(kind("a", "train-1", "x"), kind("b", "train-2", "y"));
+    assert_ne!(kind("a", "train", "x"), kind("a", "score", "x"));
+}
+
+#[test]
+fn a_parsl_block_is_known_by_its_executor() {
+    let kind = |name: &str| Traits::of(&Description { name: Some(name.into()), ..script(name, "CMD") }).kind;
+    assert_eq!(kind("parsl.md.block-0.1798174301.52"), kind("parsl.md.block-7.1798179950.1183"));
+    assert_ne!(kind("parsl.md.block-0.1798174301.52"), kind("parsl.fit.block-0.1798174301.52"));
+}
+
+#[test]
 fn the_size_of_an_input_belongs_to_the_word_that_names_it() {
     let job =
         |line: &str, file: &str| Description { inputs: [(file.into(), Size(777))].into(), ..command(line) };
@@ -123,7 +160,7 @@ fn a_huge_script_is_read_at_its_ends() {
 }
 
 fn any_text() -> impl Strategy<Value = String> {
-    let pieces = "sh -c python -m mpirun -n --mca env = x 1e308 -0 nan 0 4G é ' \" \\ $ ${ } $( ( ) << < > & | ; # $@ -";
+    let pieces = "snakemake --target-jobs a:n=1, submitit.core._submit sh -c python -m mpirun -n --mca env = x 1e308 -0 nan 0 4G é ' \" \\ $ ${ } $( ( ) << < > & | ; # $@ -";
     let pieces: Vec<_> = pieces.split(' ').chain([" ", " ", " ", " ", " ", "\n", "\u{a0}"]).collect();
     prop::collection::vec(prop::sample::select(pieces), 0..40).prop_map(|pieces| pieces.concat())
 }
