@@ -1,5 +1,6 @@
 //! Slurm's commands on dandori.
 
+mod clients;
 mod dependencies;
 mod differential;
 mod directives;
@@ -8,6 +9,7 @@ mod jobs;
 mod reports;
 mod sbatch;
 mod scancel;
+mod learning;
 mod srun;
 
 use std::path::PathBuf;
