@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use dandori_client::Client;
-use dandori_model::State;
+use dandori_model::{Node, NodeState, State};
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -58,6 +58,31 @@ impl Daemon {
 impl Drop for Daemon {
     fn drop(&mut self) {
         self.kill();
+    }
+}
+
+/// One more node. It is stopped cleanly, so that it dismisses its keepers.
+pub struct Extra {
+    down: Command,
+    _daemon: Daemon,
+}
+
+impl Extra {
+    /// It also gets these of our variables.
+    pub fn join(cluster: &Cluster, name: &str, flags: &str, variables: &[&str]) -> Result<Self> {
+        let (root, token) = (cluster.folder(), cluster.dandori("node token")?);
+        let mut agent = dandori(root, name, &format!("agent --name {name} {flags} --join {token}"));
+        agent.envs(variables.iter().filter_map(|name| Some((name, std::env::var_os(name)?))));
+        let is_it = |node: &Node| node.name == name && node.state == NodeState::Up;
+        let is_up = || cluster.client.nodes().is_ok_and(|nodes| nodes.iter().any(is_it));
+        let daemon = Daemon::start(agent, &root.join(name).with_extension("log"), is_up)?;
+        Ok(Self { down: dandori(root, name, "down"), _daemon: daemon })
+    }
+}
+
+impl Drop for Extra {
+    fn drop(&mut self) {
+        let _ = process::output(&mut self.down);
     }
 }
 
@@ -134,6 +159,13 @@ impl Cluster {
 
     pub fn command(&self, line: &str) -> Command {
         dandori(self.folder(), "server", line)
+    }
+
+    /// For a link to dandori in the cluster's folder.
+    pub fn link(&self, path: &Path) -> Command {
+        let mut command = process::command(self.folder().join(path));
+        command.current_dir(self.folder()).env("DANDORI_HOME", self.folder().join("server"));
+        command
     }
 
     /// Runs `dandori LINE`, which must succeed, and returns what it printed.

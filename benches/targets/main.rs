@@ -16,6 +16,7 @@ mod process;
 mod queue;
 mod report;
 mod round_trip;
+mod slurm;
 mod staging;
 mod throughput;
 mod timing;
@@ -55,6 +56,8 @@ enum Row {
     Mpi,
     Pages,
     Log,
+    Bridge,
+    Sbatch,
 }
 
 fn main() -> anyhow::Result<()> {
@@ -81,6 +84,8 @@ fn main() -> anyhow::Result<()> {
             Row::Pages => pages::measure(shrunk(1_000_000)),
             Row::Log => log::measure(shrunk(2048)),
             Row::Mpi => mpi::measure(flags.pairs),
+            Row::Bridge => slurm::bridge(shrunk(1000), flags.pairs),
+            Row::Sbatch => slurm::commands(shrunk(200)),
             Row::Curves => curves::measure(shrunk(60)),
         }?;
     }

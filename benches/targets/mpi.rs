@@ -2,12 +2,12 @@
 
 use std::io::{BufRead, BufReader};
 use std::path::Path;
-use std::process::{Child, Command, Stdio};
-use std::time::{Duration, Instant};
+use std::process::{Command, Stdio};
+use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 
-use crate::cluster::{Cluster, SLOTS};
+use crate::cluster::{Cluster, Extra, SLOTS};
 use crate::timing::compare;
 use crate::{process, report};
 
@@ -22,19 +22,6 @@ const VARIABLES: [&str; 4] = [
     "OMPI_MCA_rmaps_base_oversubscribe",
 ];
 
-/// One more node. It is stopped cleanly, so that it dismisses its keepers.
-struct Agent {
-    process: Child,
-    down: Command,
-}
-
-impl Drop for Agent {
-    fn drop(&mut self) {
-        let _ = process::output(&mut self.down);
-        let _ = self.process.kill().and_then(|()| self.process.wait());
-    }
-}
-
 pub fn measure(pairs: u32) -> Result<()> {
     report::heading(
         "mpi",
@@ -45,7 +32,8 @@ pub fn measure(pairs: u32) -> Result<()> {
         return Ok(());
     }
     let cluster = Cluster::start()?;
-    let _agents = add_nodes(&cluster)?;
+    let join = |number| Extra::join(&cluster, &format!("node{number}"), &format!("--cpus {SLOTS}"), &[]);
+    let _agents: Vec<_> = (1..NODES).map(join).collect::<Result<_>>()?;
     for kind in ["openmpi", "mpich"] {
         let program = cluster.folder().join(kind);
         process::output(process::command(format!("mpicc.{kind}")).arg(SAMPLE).arg("-o").arg(&program))?;
@@ -61,25 +49,6 @@ pub fn measure(pairs: u32) -> Result<()> {
         report::amount(kind, times.seconds - times.yardstick_seconds, "s", 0.5, &detail);
     }
     Ok(())
-}
-
-fn add_nodes(cluster: &Cluster) -> Result<Vec<Agent>> {
-    let token = cluster.dandori("node token")?;
-    let agents = (1..NODES).map(|number| {
-        let command = |line: &str| {
-            let mut command = cluster.command(line);
-            command.env("DANDORI_HOME", cluster.folder().join(format!("agent{number}")));
-            command
-        };
-        let mut agent = command(&format!("agent --name node{number} --cpus {SLOTS} --join {token}"));
-        Ok(Agent { process: agent.stderr(Stdio::null()).spawn()?, down: command("down") })
-    });
-    let (agents, start) = (agents.collect::<Result<_>>()?, Instant::now());
-    while cluster.client.status()?.nodes_up < NODES.into() {
-        ensure!(start.elapsed() < Duration::from_secs(60), "the nodes did not come up");
-        std::thread::sleep(Duration::from_millis(10));
-    }
-    Ok(agents)
 }
 
 fn prepare(command: &mut Command, program: &Path) {

@@ -13,9 +13,23 @@ pub fn ratio(what: &str, yardstick: &str, comparison: &Comparison, most: f64) {
     amount(what, ratio, "×", most, &detail);
 }
 
+/// How many times quicker the work is than its yardstick.
+pub fn gain(what: &str, yardstick: &str, comparison: &Comparison, least: f64) {
+    let Comparison { seconds, yardstick_seconds, ratio, lowest_ratio, highest_ratio } = *comparison;
+    let (ours, theirs) = (span(seconds), span(yardstick_seconds));
+    let [gain, lowest, highest] = [ratio, highest_ratio, lowest_ratio].map(f64::recip);
+    let detail = format!("{ours}; {yardstick} {theirs}; pairs from {lowest:.0} to {highest:.0}");
+    line(what, gain, "×", (least, gain >= least), &detail);
+}
+
 pub fn amount(what: &str, value: f64, unit: &str, most: f64, detail: &str) {
-    let verdict = if value <= most { "met" } else { "MISSED" };
-    let line = format!("  {what:<14}{value:>8.2} {unit:<3} target {most:>3} {unit:<3} {verdict:<7} {detail}");
+    line(what, value, unit, (most, value <= most), detail);
+}
+
+fn line(what: &str, value: f64, unit: &str, (target, is_met): (f64, bool), detail: &str) {
+    let verdict = if is_met { "met" } else { "MISSED" };
+    let line =
+        format!("  {what:<14}{value:>8.2} {unit:<3} target {target:>3} {unit:<3} {verdict:<7} {detail}");
     println!("{}", line.trim_end());
 }
 

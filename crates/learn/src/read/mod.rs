@@ -102,7 +102,8 @@ impl Traits {
         }
         let has_command = script.is_some() || !job.command.is_empty();
         let says_more = !matches!(reader.step, Some(Step::Known(_)));
-        let [name, comment] = [&job.name, &job.comment].map(|it| it.as_deref().filter(|_| says_more).map(clip));
+        let [name, comment] =
+            [&job.name, &job.comment].map(|it| it.as_deref().filter(|_| says_more).map(clip));
         let kind = match workflow::kind(reader.step, reader.script_name.as_deref(), name, &job.user) {
             Some(step) => step,
             None if has_command => join(hash("program"), reader.program()),

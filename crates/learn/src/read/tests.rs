@@ -125,10 +125,14 @@ fn a_snakemake_job_is_its_rule_with_its_wildcards_and_inputs() {
 #[test]
 fn a_submitit_job_is_known_by_its_name_or_else_by_its_user() {
     let kind = |user: &str, name: &str, file: &str| {
-        let text = "#!/bin/bash\nsrun --unbuffered --output /l/%j.out python -u -m submitit.core._submit /l\n";
+        let text =
+            "#!/bin/bash\nsrun --unbuffered --output /l/%j.out python -u -m submitit.core._submit /l\n";
         Traits::of(&Description { user: user.into(), name: Some(name.into()), ..script(file, text) }).kind
     };
-    assert_eq!(kind("a", "submitit", ".submission_file_1f.sh"), kind("a", "submitit", ".submission_file_e0.sh"));
+    assert_eq!(
+        kind("a", "submitit", ".submission_file_1f.sh"),
+        kind("a", "submitit", ".submission_file_e0.sh")
+    );
     assert_ne!(kind("a", "submitit", "x"), kind("b", "submitit", "x"));
     assert_eq!(kind("a", "train-1", "x"), kind("b", "train-2", "y"));
     assert_ne!(kind("a", "train", "x"), kind("a", "score", "x"));
