@@ -1,8 +1,8 @@
 //! Other clusters as part of the pool.
 
-mod remote;
-mod placement;
 mod clusters;
+mod placement;
+mod remote;
 
 use crate::support::{Cluster, Process, eventually};
 

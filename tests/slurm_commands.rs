@@ -6,10 +6,10 @@ mod differential;
 mod directives;
 mod interruptions;
 mod jobs;
+mod learning;
 mod reports;
 mod sbatch;
 mod scancel;
-mod learning;
 mod srun;
 
 use std::path::PathBuf;

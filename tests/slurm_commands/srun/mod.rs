@@ -10,6 +10,7 @@ use crate::support::{Cluster, Process, assert_contains, eventually};
 /// Nodes `a` and `b`, with two cores and two GPUs each.
 fn two_nodes() -> (Cluster, [Process; 3]) {
     let cluster = Cluster::new();
+    cluster.settings("kill_grace = \"1h\"");
     let server = cluster.start_server("");
     let [a, b] = [("a", "0,1"), ("b", "4,5")]
         .map(|(name, gpus)| cluster.start_agent(name, &format!("--cpus 2 --gpu-devices {gpus}")));
