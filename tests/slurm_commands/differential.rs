@@ -3,6 +3,7 @@
 //! cores: each should name its jobs by id, keep few running, and leave the node as it is.
 
 mod reports;
+mod sbatch;
 mod srun;
 
 use std::cell::RefCell;
