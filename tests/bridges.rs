@@ -4,23 +4,10 @@ mod clusters;
 mod placement;
 mod remote;
 
-use crate::support::{Cluster, Process, eventually};
+use crate::support::{Cluster, Process};
 
-/// Starts the bridge `name`, or starts it again, and returns when its node is up. It sees what a rig has put in
-/// this process's environment: its `PATH`, and the variables of the batch systems.
-#[track_caller]
-pub fn start_bridge(cluster: &Cluster, name: &str, flags: &str) -> Process {
-    let before = cluster.node(name)["last_heard"].clone();
-    let mut bridge = spawn_bridge(cluster, name, flags, |_| {});
-    let look = || {
-        assert!(bridge.is_running(), "the bridge ended: {}", bridge.stderr());
-        cluster.node(name)
-    };
-    eventually("the bridge is up", look, |node| node["state"] == "up" && node["last_heard"] != before);
-    bridge
-}
-
-/// As [`start_bridge`], and does not wait. `adjust` may set more variables.
+/// Starts the bridge `name`, or starts it again, and does not wait. It sees what a rig has put in this process's
+/// environment: its `PATH`, and the variables of the batch systems. `adjust` may set more.
 #[track_caller]
 pub fn spawn_bridge(
     cluster: &Cluster,

@@ -22,7 +22,8 @@ fn drive(tool: &str) -> Cluster {
 /// The jobs that an estimate for this script rests on, once there is one.
 fn relatives(cluster: &Cluster, script: &str) -> Vec<Value> {
     cluster.write("next.sh", script);
-    let similar = || cluster.json("predict next.sh")["similar"].as_array().cloned().unwrap_or_default();
+    let predict = || cluster.dandori("predict --json next.sh").ok().json();
+    let similar = || predict()["similar"].as_array().cloned().unwrap_or_default();
     eventually("there is an estimate", similar, |similar| !similar.is_empty())
 }
 

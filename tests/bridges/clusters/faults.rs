@@ -32,8 +32,8 @@ fn lost_answers_and_a_killed_bridge_repeat_nothing(system: System) {
     ));
     let interrupted = submit("interrupted");
     cluster.await_file("sent");
-    site.kill();
     let id = site.await_id(running);
+    site.kill();
     cluster.open("running");
     eventually("the job ends with no bridge", || site.has(&id), |has| !has);
     site.restart("");

@@ -92,7 +92,8 @@ impl<'a> Site<'a> {
         for command in commands {
             let (path, real) = (site.folder.join(command), site.real(command));
             let script = format!(
-                "#!/bin/sh\nreal={real}\necho >>\"$0.calls\"\neval \"$(cat \"$0.hook\" 2>/dev/null)\"\nexec $real \"$@\"\n"
+                "#!/bin/sh\nreal={real}\n[ \"$1\" != --version ] || exec $real \"$@\"\n\
+                 echo >>\"$0.calls\"\neval \"$(cat \"$0.hook\" 2>/dev/null)\"\nexec $real \"$@\"\n"
             );
             // A file that this process had open for writing could be busy in another test's child.
             fs::write(path.with_extension("text"), script).unwrap();

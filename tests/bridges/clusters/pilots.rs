@@ -67,7 +67,7 @@ fn the_task_of_a_cancelled_pilot_runs_again_and_a_pilot_leaves_a_dead_bridge() {
     cluster.open("last");
     eventually("no job is left", || site.run("qselect", "").text(), String::is_empty);
     site.restart("");
-    assert_eq!(cluster.await_state(id, "succeeded")["attempts"], 8);
+    assert_eq!(cluster.await_state(id, "succeeded")["attempts"], 1);
 }
 
 #[test]
@@ -85,7 +85,7 @@ fn one_queue_spreads_a_sweep_over_an_agent_slurm_and_grid_engine_and_outlives_a_
     sites.iter_mut().for_each(|site| site.restart(""));
     cluster.open("local");
 
-    assert_eq!(cluster.await_state(id, "succeeded")["attempts"], 200);
+    assert_eq!(cluster.await_state(id, "succeeded")["attempts"], 1);
     assert_each_ran_once(&cluster, 200);
     for task in [1, 3, 7, 200] {
         assert_eq!(cluster.logs(format!("{id}_{task}")), format!("{task}\n"));

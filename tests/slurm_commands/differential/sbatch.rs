@@ -72,12 +72,13 @@ fn jobs_see_the_same_variables_files_and_signals() {
     pair.same("sbatch -W -c 2 -n 1 --mem 100 -o out env.sh; cat out");
     pair.same("sbatch -W -a 2-6:4 --mem 10 -o out.%a env.sh; cat out.2");
     pair.same(
-        "mkdir names; sbatch -WQ -J n -D names -o '%x-%u-%N-%s-%3t-%%-%q-%A' -e 'e\\%j' --wrap 'exit 3'
+        "mkdir names; sbatch -WQ -J n -D names -o '%x-%u-%s-%3t-%%-%q-%A' -e 'e\\%j' --wrap 'exit 3'
          echo $?; ls names",
     );
     pair.same(
         "echo old >log; sbatch -WQ -o log --open-mode append --wrap 'echo new; kill $$'; echo $?; cat log",
     );
+    pair.differs("sbatch -WQ -o on-%N --wrap true; ls on-*", "on-localhost", "on-node1");
 
     let traps = "trap \"echo USR1\" USR1; echo ready; while :; do sleep 0.1; done";
     pair.submit("loop", &format!("-o heard --wrap '{traps}'"));

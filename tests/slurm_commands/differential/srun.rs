@@ -2,9 +2,12 @@
 
 use super::Pair;
 
-/// A shell line that runs these lines as a batch job of two tasks, and prints its output.
+/// A shell line that runs these lines as a batch job of two tasks, and prints its output. Slurm may add a line of its
+/// own when a task is killed.
 fn in_job(lines: &str) -> String {
-    format!("cat >job.sh <<'END'\n#!/bin/sh\n{lines}\nEND\nsbatch -Q -W -n2 -o log job.sh; cat log")
+    format!(
+        "cat >job.sh <<'END'\n#!/bin/sh\n{lines}\nEND\nsbatch -Q -W -n2 -o log job.sh; grep -v 'Force Term' log"
+    )
 }
 
 #[test]
@@ -26,7 +29,7 @@ fn tasks_get_the_same_variables_streams_and_endings() {
         srun -n1 missing 2>/dev/null; echo $?
         srun -n3 true 2>/dev/null; echo $?
         srun -N2 true 2>/dev/null; echo $?
-        srun -o 'out-%s-%2t-%n-%N' sh -c 'echo $SLURM_PROCID >&2'; tail out-*
+        srun -o 'out-%s-%2t-%n' sh -c 'echo $SLURM_PROCID >&2'; tail out-*
         echo one | srun -l -i 1 cat
         printf '0 echo a %%t\n1 echo b %%o\n' >roles; srun -l --multi-prog roles | sort
         A=1 B=2 srun -n1 --export=A,C=3 /usr/bin/env | grep '^[ABC]=' | sort"#,

@@ -18,17 +18,24 @@ impl Book {
         self.due_by(now.steady + GATHER);
     }
 
+    /// Of a run that has begun, only the id is news.
     pub fn queued(&mut self, now: Now, queued: Queued) {
-        if let Some(news) = self.waiting.get_mut(&queued.run).filter(|news| news.latest != queued) {
-            *news = News::new(queued);
-            self.due_by(now.steady + SOON);
+        let has_id = self.is_running(queued.run) && queued.id.is_some();
+        match self.waiting.get_mut(&queued.run) {
+            Some(news) if news.latest != queued => *news = News::new(queued),
+            None if has_id => self.reports.push_back(Report::Queued(queued)),
+            _ => return,
         }
+        self.due_by(now.steady + SOON);
     }
 
     /// Says whether it was waiting.
     pub fn started(&mut self, now: Now, id: RunId, at: Moment) -> bool {
-        let Some(run) = self.waiting.remove(&id).and_then(|_| self.runs.get_mut(&id)) else { return false };
+        let Some((mut news, run)) = self.waiting.remove(&id).zip(self.runs.get_mut(&id)) else {
+            return false;
+        };
         run.begun.at = at;
+        self.reports.extend(news.take(false).filter(|it| it.id.is_some()).map(Report::Queued));
         self.reports.push_back(Report::Started(run.begun));
         self.due_by(now.steady + GATHER);
         true
