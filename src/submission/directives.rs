@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail};
 use dandori_model::slurm::Audience;
 use dandori_model::{Input, OsText, Output, Placement, Program, Request, Submission, Tasks};
 use dandori_slurm::job::Job;
-use dandori_slurm::sbatch::{Asked, has_directives};
+use dandori_slurm::sbatch::{Asked, has_directives, misplaced};
 use dandori_slurm::values::GpuCount;
 
 use super::{app, environment, inputs};
@@ -23,6 +23,7 @@ pub struct Stated {
 /// `submission` is what the flags alone ask for.
 pub fn apply(submission: &mut Submission, stated: Stated, connect: app::Connect) -> Result<()> {
     let Program::Script { path, text, .. } = &submission.launch.program else { return Ok(()) };
+    misplaced(&text.0).into_iter().for_each(warn);
     if !has_directives(&text.0) {
         return Ok(());
     }

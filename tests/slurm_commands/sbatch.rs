@@ -60,6 +60,13 @@ fn a_script_comes_in_any_way_and_wait_exits_as_it_did() {
     cluster.slurm("sbatch -W -D sub -i in -o out -e err --wrap 'cat; echo $SLURM_SUBMIT_DIR/ >&2'").ok();
     assert_eq!(cluster.read("sub/out"), "read");
     assert_eq!(cluster.read("sub/err").trim(), cluster.path("").to_str().unwrap());
+
+    cluster.write("typo.sh", "#!/bin/bsah\n");
+    cluster.slurm("sbatch -W -o typo typo.sh").exits(127);
+    assert_contains(
+        &cluster.read("typo"),
+        "could not start: cannot run the script's interpreter \"/bin/bsah\"",
+    );
 }
 
 #[test]
@@ -86,9 +93,15 @@ fn what_cannot_be_done_is_refused_or_named() {
     let cluster = Cluster::up(2);
     cluster.write("crlf", "#!/bin/sh\r\n");
     cluster.write("bare", "true\n");
+    cluster.write("bom", "\u{feff}#!/bin/sh\n");
+    cluster.write("pasted", "#!/bin/sh\n#SBATCH –-time=5\n");
+    cluster.write("late", "#!/bin/sh\nset -e\n#SBATCH -c 2\n");
     for (line, status, message) in [
         ("crlf", 1, "DOS line breaks"),
         ("bare", 1, "must start with #!"),
+        ("bom", 1, "byte-order mark"),
+        ("pasted", 255, "plain hyphens"),
+        ("--test-only late", 0, "above the first command"),
         ("/dev/zero", 1, "at most 4M"),
         ("missing", 1, "sbatch: error: Unable to open file missing"),
         ("--colour", 255, "sbatch: unrecognized option '--colour'"),

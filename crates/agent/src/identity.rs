@@ -23,6 +23,12 @@ pub struct Identity {
 }
 
 impl Identity {
+    const FILE: &str = "node.json";
+
+    pub fn is_in(folder: &Path) -> bool {
+        folder.join(Self::FILE).exists()
+    }
+
     /// The saved one, where it will do. Otherwise the agent joins, by default as the host's name and `suffix`.
     pub fn establish(
         folder: &Path,
@@ -30,7 +36,7 @@ impl Identity {
         suffix: &str,
         join: Option<JoinToken>,
     ) -> Result<Self> {
-        let path = folder.join("node.json");
+        let path = folder.join(Self::FILE);
         let saved = load::<Self>(&path);
         let Some(join) = join else {
             let advice = "get a token with `dandori node token` on the server, and give it with --join";

@@ -17,6 +17,12 @@ pub trait Dialect: Send + Sync {
     fn records(&self, sought: Sought, since: Moment) -> Result<Vec<Job>, Error>;
     fn cancel(&self, ids: &[Id]) -> Result<(), Error>;
 
+    /// Submits the operator's arguments for the system to check, in a way that makes no job. `None` where there
+    /// are none, or no such way.
+    fn rehearse(&self) -> Option<Answer> {
+        None
+    }
+
     fn records_at_once(&self) -> usize {
         IDS_AT_ONCE
     }

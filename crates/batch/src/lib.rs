@@ -73,6 +73,26 @@ impl Batch {
         self.0.describe()
     }
 
+    /// Fails if the system would reject every job for the operator's arguments. It may object to the trial job for
+    /// reasons that real ones will not give it, such as its size, and those are passed over.
+    pub fn check_arguments(&self) -> Result<(), Error> {
+        let faults = [
+            "invalid",
+            "unrecognized",
+            "unknown",
+            "does not exist",
+            "requires an argument",
+            "unable to open",
+        ];
+        match self.0.rehearse().filter(|answer| !answer.status.success() && answer.complains_of(&faults)) {
+            Some(answer) => Err(Error(format!(
+                "every job would be rejected: {}; correct --submit-arg, or drop it with `--forget submit-arg`",
+                answer.message()
+            ))),
+            None => Ok(()),
+        }
+    }
+
     pub fn submit(&self, order: &Order) -> Submitted {
         match script::check(order) {
             Ok(()) => self.0.submit(order),

@@ -27,6 +27,7 @@ fn run(words: Vec<OsText>) -> Result<ExitCode> {
     let (path, text) = script(sbatch::wrapped(&line.options), operands.next())?;
     let Asked { mut job, is_parsable, waits } =
         Asked::read(line.options, |name| std::env::var_os(name).map(Into::into), &text)?;
+    sbatch::misplaced(&text).into_iter().for_each(|warning| SBATCH.warn(warning));
     let default_output = if job.array.is_some() { "slurm-%A_%a.out" } else { "slurm-%j.out" };
     job.output.get_or_insert(default_output.into());
 

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use super::{Site, System, on_every_system, server};
+use super::{Site, System, on_every_system, server, spawn_bridge};
 use crate::support::eventually;
 
 on_every_system!(lost_answers_and_a_killed_bridge_repeat_nothing);
@@ -95,4 +95,23 @@ fn a_job_whose_folder_the_login_node_lacks_is_not_submitted() {
     let why = || cluster.dandori(&format!("why {id}")).text();
     eventually("the folder is found unfit", why, |why| why.contains("folder") || why.contains("private"));
     assert_eq!(site.submissions(), 0);
+}
+
+#[test]
+#[ignore = "needs tests/rigs/with-clusters"]
+fn a_bridge_with_a_wrong_partition_or_argument_says_so_and_leaves_no_node() {
+    let cluster = server();
+    let mistakes = [
+        ("slurm", "--partition none", "--partition"),
+        ("slurm", "--submit-arg=--acount=lab", "unrecognized option"),
+        ("gridengine", "--partition none", "--partition"),
+        ("gridengine", "--submit-arg=-P --submit-arg=none", "does not exist"),
+    ];
+    for (number, (kind, flags, complaint)) in mistakes.into_iter().enumerate() {
+        let name = format!("bridge{number}");
+        let mut bridge = spawn_bridge(&cluster, &name, &format!("--bridge {kind} {flags}"), |_| {});
+        eventually("the bridge ends", || bridge.is_running(), |is_running| !is_running);
+        assert!(bridge.stderr().contains(complaint), "{flags}: {}", bridge.stderr());
+        assert!(cluster.node(&name).is_null(), "{flags}");
+    }
 }

@@ -1,5 +1,7 @@
 //! Runs that get a job of their own.
 
+use std::fs;
+
 use serde_json::json;
 
 use super::{Site, System, causes, on_every_system, quoted, server};
@@ -176,4 +178,18 @@ fn a_parallel_job_can_use_slurms_own_srun() {
     let id = cluster.submit_shell("--ranks-per-node 3", "/usr/bin/srun printenv SLURM_PROCID | sort");
     cluster.await_state(id, "succeeded");
     assert_eq!(cluster.logs(id), "0\n1\n2\n");
+}
+
+#[test]
+fn dandoris_own_srun_runs_the_tasks_of_a_batch_script() {
+    let cluster = server();
+    let _site = Site::start(&cluster, System::Pbs, "");
+    cluster.dandori("slurm install bin").ok();
+    fs::write(
+        cluster.path("job.sh"),
+        "#!/bin/sh\n#SBATCH -n 2 -o out\nbin/srun printenv SLURM_PROCID | sort\n",
+    )
+    .unwrap();
+    cluster.shell("bin/sbatch --wait job.sh").ok();
+    assert_eq!(cluster.read("out"), "0\n1\n");
 }

@@ -4,7 +4,9 @@ use super::Pair;
 
 /// Submits a held job, and prints these fields of it.
 fn held(arguments: &str, format: &str) -> String {
-    format!("id=$(sbatch --parsable -H {arguments}) && squeue -h -j $id -o '{format}' && scancel $id")
+    format!(
+        "id=$(sbatch --parsable -H {arguments} 2>/dev/null) && squeue -h -j $id -o '{format}' && scancel $id"
+    )
 }
 
 /// The exit status alone, since dandori's messages also name the fix.

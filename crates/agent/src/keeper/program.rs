@@ -45,7 +45,7 @@ const OWN_VARIABLES: [&str; 12] = [
 /// Why a run that was begun has no process.
 #[derive(Debug)]
 pub struct NotStarted {
-    problem: String,
+    pub problem: String,
     exit_code: Option<i32>,
 }
 

@@ -69,6 +69,10 @@ impl Epitaph {
         file.metadata().ok()?.is_file().then_some(Self { file, subject })
     }
 
+    pub fn explain(&self, failure: &NotStarted) {
+        writeln!(&self.file, "dandori: error: {} could not start: {}", self.subject, failure.problem).ok();
+    }
+
     pub fn write(mut self, ending: &Ending) {
         let why = match ending {
             Ending::Stopped(_) => "",

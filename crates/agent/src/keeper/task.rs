@@ -358,11 +358,6 @@ fn spawn(tools: &Tools, setting: &Setting, assignment: &Assignment) -> Result<(i
         Some(allocation) => Redirect::as_slurm(pattern, allocation),
         None => Redirect::new(pattern, assignment),
     };
-    let (feed, stdin) = match &job.launch().stdin {
-        Input::Empty => (None, None),
-        Input::File(pattern) => (None, Some(redirect(pattern).open_input()?)),
-        Input::Forwarded => Some(Feed::new(tools.spool.input(assignment.run)).map_err(no_pipe)?).unzip(),
-    };
     let open = |stream, output: &Output| match output {
         Output::Discard => Ok((None, None)),
         Output::File(pattern) => Ok((None, Some(redirect(pattern).open_output(stream)?))),
@@ -373,13 +368,19 @@ fn spawn(tools: &Tools, setting: &Setting, assignment: &Assignment) -> Result<(i
     };
     let (stdout_capture, stdout) = open(Stream::Stdout, &job.launch().stdout)?;
     let (stderr_capture, stderr) = open(Stream::Stderr, &job.launch().stderr)?;
-    let ends = [stdin, stdout, stderr];
-    let pid = job.spawn(&tools.spawner, setting, assignment, &ends)?;
-    let [_, stdout, stderr] = ends;
     let epitaph = allocation
         .as_ref()
         .zip(stderr.as_ref())
         .and_then(|(allocation, file)| Epitaph::new(allocation, file));
+    let explain = |failure: &NotStarted| epitaph.iter().for_each(|it| it.explain(failure));
+    let (feed, stdin) = match &job.launch().stdin {
+        Input::Empty => (None, None),
+        Input::File(pattern) => (None, Some(redirect(pattern).open_input().inspect_err(explain)?)),
+        Input::Forwarded => Some(Feed::new(tools.spool.input(assignment.run)).map_err(no_pipe)?).unzip(),
+    };
+    let ends = [stdin, stdout, stderr];
+    let pid = job.spawn(&tools.spawner, setting, assignment, &ends).inspect_err(explain)?;
+    let [_, stdout, stderr] = ends;
     Ok((
         pid,
         Streams { feed, captures: [stdout_capture, stderr_capture], _writers: [stdout, stderr], epitaph },

@@ -84,9 +84,11 @@ pub struct Launch {
     pub is_unwatched: bool,
 }
 
-/// Where the job that this process runs in has the files that tell of its nodes.
+/// Where the job that this process runs in has the files that tell of its nodes. In a batch system a job
+/// has only the host file, since no keeper there could start a step on another node.
 pub fn folder() -> Option<PathBuf> {
-    Some(PathBuf::from(env::var_os("DANDORI_HOSTFILE")?).parent()?.to_owned())
+    let folder = PathBuf::from(env::var_os("DANDORI_HOSTFILE")?).parent()?.to_owned();
+    folder.join(HOSTS).exists().then_some(folder)
 }
 
 pub fn read_hosts(folder: &Path) -> Result<Vec<Host>> {

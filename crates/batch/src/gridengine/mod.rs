@@ -9,7 +9,7 @@ use std::time::SystemTime;
 use dandori_model::Moment;
 use dandori_model::bridge::{Cluster, System};
 
-use crate::commands::Commands;
+use crate::commands::{Answer, Commands};
 use crate::dialect::{Dialect, Excuses, Sought, by_size, check_extra, unanswered, with_commas, words};
 use crate::{Error, Id, Job, Needs, Order, Settings, State, Submitted, Tag, script};
 use site::Site;
@@ -39,7 +39,7 @@ impl GridEngine {
         let Settings { queue, mut extra, .. } = settings;
         check_extra(&extra, &["-q"], &["-t", "-sync", "-verify"])?;
         commands.require(&["qsub", "qstat", "qdel", "qconf", "qhost"])?;
-        let mut site = Site::survey(&commands, queue.as_deref()).map_err(unanswered)?;
+        let mut site = Site::survey(&commands, queue.as_deref())?;
         if let Some(at) = extra.iter().position(|word| word == "-pe") {
             let has_count =
                 extra.get(at + 2).is_some_and(|word| word.starts_with(|c: char| c.is_ascii_digit()));
@@ -138,6 +138,12 @@ impl Dialect for GridEngine {
             }
             other => other,
         }
+    }
+
+    fn rehearse(&self) -> Option<Answer> {
+        let mut arguments = Some(self.extra.clone()).filter(|extra| !extra.is_empty())?;
+        arguments.extend(words!["-w", "v"]);
+        self.commands.submit("qsub", &arguments, "#!/bin/sh\n").ok()
     }
 
     fn list(&self) -> Result<Vec<Job>, Error> {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use dandori_model::Span;
 
 use crate::commands::Commands;
-use crate::dialect::{loosest, unreadable, words};
+use crate::dialect::{loosest, unanswered, unreadable, words};
 use crate::{Error, Needs, values};
 
 /// Those that a site may count memory in. The last three limit address space, which is more than a job uses.
@@ -47,7 +47,7 @@ fn setting(text: &str, key: &str) -> Result<String, Error> {
 
 impl Site {
     pub fn survey(commands: &Commands, queue: Option<&str>) -> Result<Self, Error> {
-        let mut site = Self::with_resources(&commands.output("qconf", &["-sc"])?);
+        let mut site = Self::with_resources(&commands.output("qconf", &["-sc"]).map_err(unanswered)?);
         let queues = match queue {
             Some(names) => names.into(),
             None => commands.output("qconf", &["-sql"])?,
@@ -58,7 +58,8 @@ impl Site {
         site.queues.retain(|name| !name.is_empty());
         let (mut times, mut offered) = (Vec::new(), String::new());
         for queue in &site.queues {
-            let text = commands.output("qconf", &["-sq", queue])?;
+            let advise = |error| Error(format!("{error}; give --partition a queue that qconf -sql shows"));
+            let text = commands.output("qconf", &["-sq", queue]).map_err(advise)?;
             // Exceptions for hosts follow a comma.
             let limit =
                 |key| setting(&text, key).map(|value| value.split(',').next().and_then(values::clock));

@@ -5,7 +5,7 @@ mod answers;
 use dandori_model::bridge::{Cluster, System};
 use dandori_model::{Moment, Span};
 
-use crate::commands::Commands;
+use crate::commands::{Answer, Commands};
 use crate::dialect::{Dialect, Excuses, Sought, check_extra, unanswered, with_commas, words};
 use crate::{Error, Id, Job, Order, Settings, State, Submitted, script, values};
 
@@ -132,6 +132,13 @@ impl Dialect for Slurm {
             .map(|time| Span::seconds(values::seconds(time).next_multiple_of(60).cast_signed()));
         let script = script::write(System::Slurm, order, time, self.commands.folder_of("srun").as_deref());
         EXCUSES.judge(self.commands.submit("sbatch", &self.arguments(order, time), &script))
+    }
+
+    fn rehearse(&self) -> Option<Answer> {
+        let mut arguments = Some(self.extra.clone()).filter(|extra| !extra.is_empty())?;
+        arguments.extend(words!["--test-only", "--time=1"]);
+        arguments.extend(self.partition.iter().map(|name| format!("--partition={name}")));
+        self.commands.submit("sbatch", &arguments, "#!/bin/sh\n").ok()
     }
 
     fn list(&self) -> Result<Vec<Job>, Error> {

@@ -99,15 +99,26 @@ impl Carried {
     }
 }
 
-/// It fails if the system cannot be used, unless there may be results to bring back all the same.
-pub fn open(setup: Setup, reporter: Reporter) -> Result<Box<dyn Outlet>> {
-    let Setup { settings, folder, mark, site, resumed } = setup;
-    let system = dandori_batch::Settings {
+fn of_system(settings: &Settings) -> dandori_batch::Settings {
+    dandori_batch::Settings {
         queue: settings.partition.clone(),
         extra: settings.submit_arguments.clone(),
         ..dandori_batch::Settings::new(settings.system)
-    };
+    }
+}
+
+/// For a new bridge, so that a mistake in its settings leaves no node behind on the server.
+pub fn check(settings: &Settings) -> Result<(), Error> {
+    let batch = Batch::open(of_system(settings))?;
+    batch.describe().and_then(|_| batch.check_arguments())
+}
+
+/// It fails if the system cannot be used, unless there may be results to bring back all the same.
+pub fn open(setup: Setup, reporter: Reporter) -> Result<Box<dyn Outlet>> {
+    let Setup { settings, folder, mark, site, resumed } = setup;
+    let system = of_system(&settings);
     let batch = resumed.is_empty().then(|| Batch::open(system.clone())).transpose()?;
+    batch.iter().try_for_each(Batch::check_arguments)?;
     let (now, (inbox, post)) = (Instant::now(), inbox::open()?);
     let terms = Terms {
         most: settings.pilots.unwrap_or(PILOTS).min(settings.max_jobs.unwrap_or(u32::MAX)) as usize,

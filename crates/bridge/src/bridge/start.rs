@@ -47,6 +47,9 @@ impl Bridge {
         let met = remote.as_ref().map(Remote::meet).transpose()?.flatten();
         let check_other = |own: &str| met.as_ref().map_or(Ok(()), |met| met.check_is_not(own));
         join.as_ref().map_or(Ok(()), |join| check_other(&join.cluster))?;
+        if remote.is_none() && join.is_some() && !Identity::is_in(&folder) {
+            crate::batch::check(&settings)?;
+        }
         let identity = Identity::establish(&folder, name, &format!("-{system}"), join)?;
         check_other(&identity.cluster)?;
 

@@ -16,7 +16,6 @@ use crate::outlet::{Command, News, Outlet};
 
 const RETRY_PAUSE: Duration = Duration::from_secs(2);
 
-#[expect(clippy::large_enum_variant, reason = "most are commands")]
 enum Note {
     Command(Command),
     Started(RunId, Moment),

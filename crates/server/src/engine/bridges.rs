@@ -49,6 +49,7 @@ impl Node {
             cluster.fitting(least, request.devices()).fold(0_u32, |sum, it| sum.saturating_add(it.count));
         let most = count.min(cluster.max_nodes.unwrap_or(u32::MAX));
         Some(match cluster.max_time.filter(|&most| request.time > Some(most)) {
+            _ if cluster.machines.is_empty() => format!("the bridge {name} has not learned its machines yet"),
             _ if count == 0 => format!("no machine of {name} has {}", each(request)),
             _ if most < nodes => format!("{name} can give it {}, and not {nodes}", counted(most, "machine")),
             Some(most) => format!("{name} runs no job for longer than {most}"),

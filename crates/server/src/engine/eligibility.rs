@@ -92,7 +92,10 @@ impl fmt::Display for Bar<'_> {
             Self::NotNamed => write!(f, "is not among those of --node"),
             Self::Excluded => write!(f, "is among those of --exclude"),
             Self::Onward => write!(f, "leads to another dandori, and the job has come from one"),
-            Self::Features => write!(f, "has no labels that match --constraint or the model of GPU"),
+            Self::Features => write!(
+                f,
+                "has no labels that match --constraint or the model of GPU; `dandori nodes` shows them"
+            ),
             Self::OutsideReservation(name) => write!(f, "is not in the reservation {name}"),
             Self::Label(key, value) => write!(f, "lacks the label {key}={value}"),
             Self::Unlabelled(key) => write!(f, "has no label {key}, which --same needs"),

@@ -14,6 +14,18 @@ pub fn has_directives(script: &[u8]) -> bool {
     head(script).any(|(_, line)| line.starts_with(b"#SBATCH"))
 }
 
+/// A warning, if a line looks like a directive and is none. Those in a here-document are for another script.
+pub fn misplaced(script: &[u8]) -> Option<&'static str> {
+    let (read, lines) = (head(script).count(), script.split(|&byte| byte == b'\n'));
+    let mut own = lines.take_while(|line| !line.windows(2).any(|pair| pair == b"<<")).enumerate();
+    let looks_so = |line: &[u8]| {
+        line.trim_ascii_start().get(..9).is_some_and(|it| it.eq_ignore_ascii_case(b"#SBATCH -"))
+    };
+    own.any(|(place, line)| looks_so(line) && (place >= read || !line.starts_with(b"#SBATCH"))).then_some(
+        "an #SBATCH line is passed over: write it in capitals, in the first column, above the first command",
+    )
+}
+
 /// All the lines that begin with `mark` make one list.
 pub fn words(script: &[u8], mark: &[u8]) -> Result<Vec<OsText>, Fault> {
     let mut words = Vec::new();

@@ -4,7 +4,7 @@ mod directives;
 mod foreign;
 
 use dandori_model::{OsText, Size, limits};
-pub use directives::has_directives;
+pub use directives::{has_directives, misplaced};
 
 use crate::Fault;
 use crate::getopt::Takes::{Nothing, Value};
@@ -109,10 +109,14 @@ fn from_words(known: &[Known<Flag<Own>>], words: Vec<OsText>) -> Result<Options,
     match line.operands.first().map(OsText::lossy) {
         None => Ok(line.options),
         Some(word) if ["hetjob", "packjob"].contains(&&*word.to_ascii_lowercase()) => Err(heterogeneous()),
-        Some(word) => Err(Fault::malformed(format!(
-            "Invalid directive found in batch script: {:.80}; put quotes round a value with spaces",
-            word.escape_debug().to_string()
-        ))),
+        Some(word) => {
+            let fix = match word.starts_with(['–', '—', '−']) {
+                true => "type its dashes again, as plain hyphens",
+                false => "put quotes round a value with spaces, and no space round =",
+            };
+            let word = word.escape_debug().to_string();
+            Err(Fault::malformed(format!("Invalid directive found in batch script: {word:.80}; {fix}")))
+        }
     }
 }
 
@@ -159,6 +163,8 @@ pub fn check_script(text: &[u8]) -> Result<(), Fault> {
         "Batch script is empty!".into()
     } else if Size::of(text) > limits::SCRIPT {
         format!("a script is at most {}; keep its data in a file", limits::SCRIPT)
+    } else if text.starts_with("\u{feff}".as_bytes()) {
+        "The script begins with a byte-order mark, and not with #!; convert it with dos2unix".into()
     } else if !text.starts_with(b"#!") {
         "This does not look like a batch script.  The first line must start with #! followed by the path to an \
          interpreter.  For instance: #!/bin/sh"
@@ -166,7 +172,9 @@ pub fn check_script(text: &[u8]) -> Result<(), Fault> {
     } else if text.contains(&0) {
         "Batch script contains a NUL byte; keep its data in a file".into()
     } else if text.windows(2).any(|pair| pair == b"\r\n") {
-        "Batch script contains DOS line breaks (\\r\\n) instead of expected UNIX line breaks (\\n).".into()
+        "Batch script contains DOS line breaks (\\r\\n) instead of expected UNIX line breaks (\\n); \
+         convert it with dos2unix"
+            .into()
     } else {
         return Ok(());
     };

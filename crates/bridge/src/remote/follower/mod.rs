@@ -28,7 +28,6 @@ const LONGEST_POLL: Duration = Duration::from_secs(2);
 const REST: u32 = 4;
 const SURVEY_EVERY: Duration = Duration::from_secs(30);
 
-#[expect(clippy::large_enum_variant, reason = "most are commands")]
 pub enum Event {
     Command(Command),
     Done(RunId, Done),
