@@ -148,6 +148,8 @@ pub fn open(setup: Setup, reporter: Reporter) -> Result<Box<dyn Outlet>> {
     let jobs = desk.jobs_folder();
     make_private_folder(&jobs).with_context(|| format!("cannot make {}", jobs.display()))?;
     desk.recover(now, resumed)?;
+    // So that the first job need not wait for it. A submission tries again, and tells of a failure.
+    binary::provide(&desk.binary).ok();
     detach("outlet", move || desk.work(&inbox)).context("cannot start a thread")?;
     Ok(Box::new(Handle(post)))
 }
