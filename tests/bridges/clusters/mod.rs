@@ -110,8 +110,9 @@ impl<'a> Site<'a> {
     }
 
     fn variables(&self) -> Vec<(String, String)> {
-        let of_rig =
-            |name: &str| std::env::var(name).expect("run this test through tests/rigs/with-clusters");
+        let of_rig = |name: &str| {
+            std::env::var(name).map_err(|_| "run this test through tests/rigs/with-clusters").unwrap()
+        };
         match self.system {
             System::Slurm => vec![("SLURM_CONF".into(), of_rig("SLURM_CONF"))],
             System::SlurmWithoutAccounting => vec![("SLURM_CONF".into(), of_rig("SLURM_CONF_PLAIN"))],

@@ -159,7 +159,7 @@ impl World {
                     bridge.enqueue(task);
                 }
                 Order::Ahead(task) => bridge.held.push(task),
-                Order::Recall(_) => panic!("it would lose the places of those that wait"),
+                Order::Recall(_) => unreachable!("it would lose the places of those that wait"),
                 Order::Withdraw(run) => {
                     bridge.reports.extend(
                         bridge.held.extract_if(.., |it| it.run == run).map(|_| Report::Returned(run)),
