@@ -105,7 +105,7 @@ fn a_bridge_with_a_wrong_partition_or_argument_says_so_and_leaves_no_node() {
         ("slurm", "--partition none", "--partition"),
         ("slurm", "--submit-arg=--acount=lab", "unrecognized option"),
         ("gridengine", "--partition none", "--partition"),
-        ("gridengine", "--submit-arg=-P --submit-arg=none", "does not exist"),
+        ("gridengine", "--submit-arg=-P --submit-arg=absent", "does not exist"),
     ];
     for (number, (kind, flags, complaint)) in mistakes.into_iter().enumerate() {
         let name = format!("bridge{number}");

@@ -117,9 +117,14 @@ fn command_line(step: &mut Step, mpirun: PathBuf, program: PathBuf) -> Vec<OsTex
             options.job.skip(long, why);
         }
     }
-    // Its own host file would cap the ranks of a node at the job's.
+    // Its own host file, or Slurm's variables, would cap the ranks of a node at the job's.
     let start =
         ["/usr/bin/env", "-u", "OMPI_MCA_orte_default_hostfile", "-u", "PRTE_MCA_prte_default_hostfile"];
+    let start = [
+        &start[..],
+        &["OMPI_MCA_ras=^slurm", "PRTE_MCA_ras=^slurm", "OMPI_MCA_plm=^slurm", "PRTE_MCA_plm=^slurm"],
+    ]
+    .concat();
     let words =
         start.into_iter().map(Into::into).chain([mpirun.into()]).chain(words.into_iter().map(Into::into));
     words.chain([program.into()]).chain(options.command.iter().skip(1).cloned()).collect()
