@@ -8,8 +8,8 @@ use dandori_model::api::Action;
 
 use crate::commands::{
     access, actions, agent, apps, backtest, cluster, daemons, forecast, get, history, jobs, logs, node,
-    notices, policy, predict, replay, run, show, slurm, steps, storage, submit, up, usage, wait, what_if,
-    workspace,
+    notices, policy, power, predict, replay, run, show, slurm, steps, storage, submit, up, usage, wait,
+    what_if, workspace,
 };
 use crate::host::ServerFlags;
 use crate::output;
@@ -160,6 +160,7 @@ pub enum Command {
         "dandori replay site.swf.gz",
         "dandori replay sacct.txt --cpus 2048",
         "dandori replay site.swf.gz --policy easy --out starts.csv",
+        "dandori replay site.swf.gz --power --boot-time 3m",
     ])]
     Replay(replay::Replay),
 
@@ -183,9 +184,13 @@ pub enum Command {
     #[command(after_help = examples!["dandori forecast lab1", "dandori forecast lab1 --json"])]
     Forecast(forecast::Forecast),
 
-    /// Add, drain, label and remove machines
+    /// Add, drain, label, wake and remove machines
     #[command(subcommand, after_help = examples!["dandori node token", "dandori node drain lab1"])]
     Node(node::Command),
+
+    /// Show which machines sleep and what they draw, or stop and start the whole cluster
+    #[command(after_help = examples!["dandori power", "dandori power off --at 18:00", "dandori power on"])]
+    Power(power::Power),
 
     /// Let scripts and tools that were written for Slurm use dandori
     #[command(subcommand, after_help = examples!["dandori slurm install ~/.local/bin"])]
@@ -324,6 +329,7 @@ impl Command {
             Self::Status(format) => done(cluster::status(format)),
             Self::Nodes(format) => done(node::list(format)),
             Self::Node(command) => done(command.execute()),
+            Self::Power(flags) => done(power::power(flags)),
             Self::Slurm(command) => done(command.execute()),
             Self::Up(flags) => done(up::up(flags)),
             Self::Down => done(up::down()),

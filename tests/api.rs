@@ -40,7 +40,10 @@ impl Caller {
         }
         let config = ureq::Agent::config_builder().http_status_as_error(false).proxy(None).build();
         let mut response = config.new_agent().run(request.body(body).unwrap()).unwrap();
-        let bytes = response.body_mut().read_to_vec().unwrap();
+        let mut bytes = Vec::new();
+        // Only the server's own program is longer.
+        std::io::copy(&mut std::io::Read::take(response.body_mut().as_reader(), 10 << 20), &mut bytes)
+            .unwrap();
         let body = serde_json::from_slice(&bytes).unwrap_or_else(|_| String::from_utf8_lossy(&bytes).into());
         Answer { status: response.status().as_u16(), body }
     }

@@ -32,6 +32,7 @@ mod planning;
 mod policy;
 mod policy_pages;
 mod postgres;
+mod power;
 mod run;
 mod samples;
 mod scheduling;

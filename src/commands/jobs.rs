@@ -209,6 +209,9 @@ fn waiting(wait: &Wait) -> Option<String> {
         Wait::Owner => "its node's owner is back".into(),
         Wait::Forwarded { node, .. } => format!("waits in the queue of {node}"),
         Wait::BridgeFull => "waits for room on a bridge".into(),
+        Wait::Waking { node } => format!("waits for {node} to come up"),
+        Wait::Unwoken { name, .. } => format!("waits for {name}; see `dandori why`"),
+        Wait::Outage { .. } => "waits out a stop of the cluster".into(),
         Wait::WholeNode => "waits for a whole node".into(),
         _ => return None,
     })

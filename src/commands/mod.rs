@@ -16,6 +16,7 @@ pub mod logs;
 pub mod node;
 pub mod notices;
 pub mod policy;
+pub mod power;
 pub mod predict;
 pub mod replay;
 pub mod run;

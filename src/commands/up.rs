@@ -67,6 +67,7 @@ fn run_agent(home: &Home, flags: &UpFlags, own: &OwnServer, signals: StopOnSigna
         memory: flags.memory,
         load_step: survey::DEFAULT_STEP,
         load_history: Vec::new(),
+        give_up_after: None,
         join: Some(JoinToken {
             cluster: invitation.cluster,
             url: client.url().into(),

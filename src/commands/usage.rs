@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Args;
-use dandori_model::usage::{Grouping, UsageAnswer, UsageLine, UsageQuery, UsageReport};
+use dandori_model::usage::{Energy, Grouping, UsageAnswer, UsageLine, UsageQuery, UsageReport};
 use dandori_model::{Invalid, Moment, Span};
 use jiff::tz::TimeZone;
 
@@ -98,6 +98,9 @@ const OF_CORES: &[Column] = &[
     ("MEMORY", |line| line.memory_efficiency.map(percent)),
     ("TIME", |line| line.time_efficiency.map(percent)),
     ("COST", |line| line.cost.map(|cost| format!("{cost:.2}"))),
+    ("KWH", |line| line.energy.kwh.map(amount)),
+    ("KWH SAVED", |line| line.energy.kwh_saved.map(amount)),
+    ("CLOUD", |line| line.energy.cloud_cost.map(amount)),
 ];
 const OF_SEATS: &[Column] = &[
     ("JOBS", |line| Some(line.jobs.to_string())),
@@ -114,7 +117,7 @@ fn print(report: &UsageReport) -> Result<()> {
         |moment: Moment| TimeZone::system().to_datetime(moment.into()).strftime("%Y-%m-%d %H:%M").to_string();
     let whose = report.user.as_ref().map(|user| format!(" of {user}")).unwrap_or_default();
     let period = format!("from {} to {}", local(report.from), local(report.to));
-    if report.lines.is_empty() {
+    if report.lines.is_empty() && energy(&report.cluster.energy).is_none() {
         note!("There is no usage{whose} by {} {period}. `--last all` covers all time.", report.by);
         return Ok(());
     }
@@ -134,13 +137,34 @@ fn print(report: &UsageReport) -> Result<()> {
         let cells = columns.iter().map(|(_, cell)| cell(line).unwrap_or("-".into()));
         table.row([name.clone()].into_iter().chain(cells).collect::<Vec<_>>());
     }
-    table.print()?;
+    if !lines.is_empty() {
+        table.print()?;
+    }
+    if let Some(energy) = energy(&report.cluster.energy) {
+        say!("{energy}")?;
+    }
     if titles.contains(&"CPU") {
         note!(
             "Core-hours are those set aside. CPU, MEMORY and TIME tell how much of what was set aside was used."
         );
     }
     Ok(())
+}
+
+fn energy(energy: &Energy) -> Option<String> {
+    let priced = |kwh: f64, cost: Option<f64>| {
+        format!("{} kWh{}", amount(kwh), cost.map(|it| format!(", worth {}", amount(it))).unwrap_or_default())
+    };
+    let sentences = [
+        energy.kwh.map(|kwh| format!("The nodes drew {}.", priced(kwh, energy.energy_cost))),
+        energy.kwh_saved.map(|kwh| format!("Sleep saved {}.", priced(kwh, energy.energy_cost_saved))),
+        energy.cloud_cost.map(|cost| format!("Cloud instances cost {}.", amount(cost))),
+    ];
+    sentences.into_iter().flatten().reduce(|text, next| format!("{text} {next}"))
+}
+
+fn amount(amount: f64) -> String {
+    if amount > 0.0 && amount < 0.005 { "<0.01".into() } else { format!("{amount:.2}") }
 }
 
 fn hours(seconds: f64) -> String {

@@ -90,6 +90,13 @@ fn table() -> Vec<Line> {
         Line("POST /v1/reservations/{name}", "/v1/reservations/new", json!({}), ADMIN, 422),
         Line("GET /v1/reservations", "", none(), USERS, 200),
         Line("DELETE /v1/reservations/{name}", "", none(), ADMIN, 404),
+        Line("POST /v1/pools/{name}", "/v1/pools/new", json!({"max_instances": 0, "max_spend": 0, "price": 1, "cpus": 1, "memory": 1 << 30,
+            "create_command": ": s3cret", "destroy_command": ": s3cret", "setup": ": s3cret"}), ADMIN, 200),
+        Line("GET /v1/pools", "", none(), USERS, 200),
+        Line("DELETE /v1/pools/{name}", "", none(), ADMIN, 404),
+        Line("GET /v1/power", "", none(), USERS, 200),
+        Line("POST /v1/power", "", json!({"until": "2000-01-01T00:00:00Z"}), ADMIN, 422),
+        Line("DELETE /v1/power", "", none(), ADMIN, 200),
         Line("GET /v1/shares", "", none(), USERS, 200),
         Line("POST /v1/nodes/{name}", "/v1/nodes/spare", json!("resume"), ADMIN, 200),
 
@@ -164,6 +171,7 @@ fn table() -> Vec<Line> {
         Line("POST /v1/jobs/{id}/tree/copies", "", json!({"from": "results", "to": "saved"}), OWNER, 404),
 
         Line("POST /v1/agent/join", "", json!({"name": "new"}), &[Join], 200),
+        Line("GET /v1/agent/binary", "", none(), &[Join], 200),
         Line("POST /v1/agent/exchange", "", none(), &[Node], 400),
         Line("GET /v1/agent/bell", "", none(), &[Node], 200),
         Line("GET /v1/agent/runs/{run}/input", "", none(), &[Node], 404),

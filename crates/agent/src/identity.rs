@@ -58,9 +58,15 @@ impl Identity {
             Some(identity) => identity,
             None => {
                 Node::check_name(&name)?;
-                let token =
-                    Client::new(&join.url, join.pin, &join.secret)?.join(&name).context("cannot join")?.token;
-                Self { cluster: join.cluster, url: join.url, pin: join.pin, name, token }
+                let joined =
+                    Client::new(&join.url, join.pin, &join.secret)?.join(&name).context("cannot join")?;
+                Self {
+                    cluster: join.cluster,
+                    url: join.url,
+                    pin: join.pin,
+                    name: joined.name.unwrap_or(name),
+                    token: joined.token,
+                }
             }
         };
         if saved.as_ref() != Some(&identity) {

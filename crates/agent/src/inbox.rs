@@ -12,6 +12,7 @@ use rustix::event::EventfdFlags;
 use crate::link::Ring;
 use crate::protocol::{Fetched, Outcome};
 use crate::sense::Reading;
+use crate::sleep::Drowse;
 use crate::upload::Errand;
 
 pub enum Event {
@@ -23,6 +24,7 @@ pub enum Event {
     Cleared(Box<Outcome>),
     Surveyed(Box<Survey>),
     Sensed(Box<Reading>),
+    Drowsed(Drowse),
     Stop,
 }
 

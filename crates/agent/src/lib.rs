@@ -26,6 +26,7 @@ mod recovery;
 mod remains;
 mod scratch;
 pub mod sense;
+pub mod sleep;
 pub mod spool;
 pub mod stage;
 pub mod step;

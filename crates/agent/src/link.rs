@@ -2,7 +2,7 @@
 
 use std::io;
 use std::sync::mpsc::{self, TryRecvError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 use dandori_client::{Client, Error};
@@ -68,6 +68,8 @@ pub struct Link {
     patience: Duration,
     /// Why the last exchange failed.
     outage: Option<String>,
+    /// Since when exchanges have failed.
+    pub lost_at: Option<Instant>,
 }
 
 impl Link {
@@ -88,6 +90,7 @@ impl Link {
             back_off: BackOff::default(),
             patience: FIRST_PATIENCE,
             outage: None,
+            lost_at: None,
         })
     }
 
@@ -125,6 +128,7 @@ impl Link {
                 book.failed(now(), self.failed());
             }
         }
+        self.lost_at = self.outage.is_some().then(|| self.lost_at.unwrap_or_else(Instant::now));
         Ok(self.outage.is_none())
     }
 

@@ -152,6 +152,8 @@ fn simulate(seed: u64) {
                 | Effect::Steer(..)
                 | Effect::Step(..)
                 | Effect::Signal(..)
+                | Effect::Sleep(_)
+                | Effect::Wake(_)
                 | Effect::Survey => unreachable!(),
             }
         }

@@ -1,6 +1,7 @@
-//! The calls about queues, projects, licences, reservations and changes to nodes.
+//! The calls about queues, projects, licences, reservations, power and changes to nodes.
 
 use dandori_model::policy::{Kind, LicenseStatus, ProjectStatus, QueueStatus, Reservation, ShareStatus};
+use dandori_model::power::{PoolStatus, PowerStatus, StopRequest};
 use dandori_model::{Invalid, Node, NodeChange, check_word};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -22,6 +23,22 @@ impl Client {
 
     pub fn reservations(&self) -> Result<Vec<Reservation>> {
         self.get_json("reservations", &())
+    }
+
+    pub fn pools(&self) -> Result<Vec<PoolStatus>> {
+        self.get_json("pools", &())
+    }
+
+    pub fn power(&self) -> Result<PowerStatus> {
+        self.get_json("power", &())
+    }
+
+    pub fn stop_cluster(&self, request: &StopRequest) -> Result<PowerStatus> {
+        self.post_json("power", request)
+    }
+
+    pub fn start_cluster(&self) -> Result<PowerStatus> {
+        self.delete_json("power", &())
     }
 
     pub fn shares(&self) -> Result<Vec<ShareStatus>> {

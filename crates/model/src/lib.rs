@@ -21,6 +21,7 @@ mod pin;
 mod placement;
 pub mod plan;
 pub mod policy;
+pub mod power;
 pub mod samples;
 pub mod search;
 mod size;

@@ -76,3 +76,7 @@ pub const LABELS: usize = 256;
 pub const MEMBERS: usize = 10_000;
 /// Queues, projects, licences and reservations together.
 pub const DEFINITIONS: usize = 10_000;
+/// Of one pool.
+pub const POOL_INSTANCES: u32 = 1000;
+pub const POOLS: usize = 32;
+pub const BOOT_TIME: Span = Span::seconds(7200);

@@ -12,6 +12,7 @@ use utoipa::ToSchema;
 use crate::access::Reach;
 use crate::bridge::Bridge;
 use crate::job::words;
+use crate::power::{NodePower, PowerChange};
 use crate::{Gpu, Invalid, Moment, Pin, Size, limits, refuse};
 
 /// An amount of what a node has and a task takes.
@@ -47,9 +48,18 @@ impl Sub for Resources {
 words! {
     NodeState {
         Up = "up",
-Draining = "draining",
+        Draining = "draining",
         Unhealthy = "unhealthy",
+        Asleep = "asleep",
+        Waking = "waking",
         Offline = "offline",
+    }
+}
+
+impl NodeState {
+    /// It takes work, or will when there is some.
+    pub fn is_well(self) -> bool {
+        matches!(self, Self::Up | Self::Asleep | Self::Waking)
     }
 }
 
@@ -85,6 +95,8 @@ pub struct Node {
     pub account: Option<String>,
     /// Set if it stands for another cluster. `cpus` and `memory` are then how much it may have there at once.
     pub bridge: Option<Bridge>,
+    #[serde(default)]
+    pub power: NodePower,
 }
 
 /// What an admin does to a node.
@@ -104,6 +116,10 @@ pub enum NodeChange {
     Label(BTreeMap<String, Option<String>>),
     /// Forgets the node, and revokes its token. It must run nothing.
     Remove,
+    /// Its owner must allow it, and it must run nothing. A cloud instance is destroyed.
+    Sleep,
+    Wake,
+    Power(PowerChange),
 }
 
 impl Node {

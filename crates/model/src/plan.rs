@@ -49,6 +49,9 @@ pub struct Totals {
     pub tasks: TaskCounts,
     pub nodes: u64,
     pub nodes_up: u64,
+    /// Asleep or waking, with nothing amiss.
+    #[serde(default)]
+    pub nodes_resting: u64,
     /// Those of the nodes that are up, and those still in use on others.
     pub cpus: u64,
     pub cpus_reserved: u64,

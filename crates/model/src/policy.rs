@@ -1,4 +1,4 @@
-//! What an admin defines while the server runs: queues, projects, licences and reservations.
+//! What an admin defines while the server runs: queues, projects, licences, reservations and pools.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::job::words;
+use crate::power::Pool;
 use crate::{Invalid, Moment, Span, check_labels, check_word, limits, refuse};
 
 /// The queue of jobs that name none. It has no limits until an admin gives it some.
@@ -96,6 +97,7 @@ words! {
         Project = "project",
         License = "license",
         Reservation = "reservation",
+        Pool = "pool",
     }
 }
 
@@ -106,6 +108,7 @@ pub enum Definition {
     Project(Project),
     License(License),
     Reservation(Reservation),
+    Pool(Box<Pool>),
 }
 
 impl Definition {
@@ -115,6 +118,7 @@ impl Definition {
             Self::Project(it) => (Kind::Project, it.name.clone()),
             Self::License(it) => (Kind::License, it.name.clone()),
             Self::Reservation(it) => (Kind::Reservation, it.name.clone()),
+            Self::Pool(it) => (Kind::Pool, it.name.clone()),
         }
     }
 
@@ -148,6 +152,7 @@ impl Definition {
             Self::Reservation(it) if it.end <= it.start => refuse!("a reservation must end after it starts"),
             Self::Reservation(it) if it.nodes.is_empty() => refuse!("a reservation needs at least one node"),
             Self::Reservation(it) => check_words(&it.users),
+            Self::Pool(it) => check_words(&it.users).and(it.check()),
         }
     }
 }

@@ -115,6 +115,24 @@ pub struct UsageLine {
     /// Only for a licence.
     #[serde(flatten)]
     pub seats: Option<SeatUsage>,
+    /// Only for a node and for the cluster, in the usage of everyone.
+    #[serde(flatten)]
+    pub energy: Energy,
+}
+
+/// Each is null where there is nothing to go by.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(default)]
+pub struct Energy {
+    /// Of the nodes whose watts are stated or measured.
+    pub kwh: Option<f64>,
+    /// What they would have drawn beyond that, had they stood idle and not slept.
+    pub kwh_saved: Option<f64>,
+    /// Those two at the site's rate.
+    pub energy_cost: Option<f64>,
+    pub energy_cost_saved: Option<f64>,
+    /// Of instances, at their pools' prices.
+    pub cloud_cost: Option<f64>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, ToSchema)]

@@ -99,6 +99,19 @@ pub enum Wait {
     },
     /// Only a bridge can run it, and has as much in its cluster as it may.
     BridgeFull,
+    /// `node` is asleep or waking, or is a cloud instance that is being made.
+    Waking {
+        node: String,
+    },
+    /// Only a node that has failed to wake, or a pool that does not grow, could run it. `why` is a sentence.
+    Unwoken {
+        name: String,
+        why: String,
+    },
+    /// The whole cluster is stopped from `start`, and the job could not end before.
+    Outage {
+        start: Moment,
+    },
     /// Nothing is in its way.
     Starting,
     /// A reason that a later version added.
@@ -190,6 +203,12 @@ impl fmt::Display for Wait {
             Self::BridgeFull => {
                 write!(f, "It waits for room on a bridge, which has as much in its cluster as it may.")
             }
+            Self::Waking { ref node } => write!(f, "It waits for {node} to come up."),
+            Self::Unwoken { ref name, ref why } => write!(f, "It waits for {name}. {why}"),
+            Self::Outage { .. } => write!(
+                f,
+                "The cluster is stopped, or will be before the job could end; `dandori power` tells when."
+            ),
             Self::Starting => write!(f, "It is about to start."),
             Self::Other => write!(f, "It waits."),
         }

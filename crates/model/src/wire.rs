@@ -17,12 +17,15 @@ use utoipa::ToSchema;
 
 use crate::bridge::{Cluster, Forward, Queued, Shortage};
 use crate::learn::{MemoryCurve, Survey};
+use crate::power::{Lan, Mac, Sleep};
 use crate::samples::RunSeries;
 use crate::slurm::{Audience, Facts};
 use crate::{Blob, Gpu, JobId, Launch, Moment, OsText, Resources, RunId, Size, Span, StepId, Usage};
 use crate::{Devices, Invalid, check_labels, limits, refuse};
 
 pub const PROTOCOL: u32 = 1;
+/// The trouble of an agent that has been told to stop.
+pub const STOPPING: &str = "Its agent is stopping.";
 
 /// Sent with a join token's secret.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -34,6 +37,9 @@ pub struct Join {
 pub struct Joined {
     /// The node's own token, for every later request.
     pub token: String,
+    /// In place of the one that was asked for. A cloud instance is named by its pool.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -77,6 +83,9 @@ pub struct Exchange {
     /// The runs that are set up here and wait for their other nodes: those that have become so, or with a hello all.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub ready: Vec<RunId>,
+    /// What the machine draws, if it can tell.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub watts: Option<f32>,
 }
 
 /// What a node offers beside cores and memory, and to whom.
@@ -96,6 +105,11 @@ pub struct Traits {
     /// Set for a bridge.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cluster: Option<Box<Cluster>>,
+    /// Set if its owner lets it sleep.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sleep: Option<Box<Sleep>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub lan: Option<Lan>,
 }
 
 impl Traits {
@@ -316,6 +330,10 @@ pub enum Order {
     Signal { run: RunId, signal: Signal },
     /// Send a fresh survey.
     Survey,
+    /// Run the owner's sleep command, if nothing wants the machine. The moment names the order in [`Sleep`].
+    Sleep(Moment),
+    /// Send this machine's magic packet to the node's own subnet.
+    Wake(Mac),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]

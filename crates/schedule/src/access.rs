@@ -52,6 +52,13 @@ impl<'a> Access<'a> {
         self.scheduler.nodes.get(&id).filter(|node| self.may_use(id, node))
     }
 
+    /// As [`Self::node`], and one that it could use once that is woken.
+    pub fn node_or_dormant(self, id: NodeId) -> Option<&'a Node> {
+        let is_fit = |node: &&Node| node.most_memory_ever(self.shape).is_some() && !self.fits.is_barred(id);
+        let dormant = self.scheduler.dormant.contains(&id).then(|| self.scheduler.nodes.get(&id)).flatten();
+        self.node(id).or(dormant.filter(is_fit))
+    }
+
     /// All that it may use.
     pub fn nodes(self) -> impl Iterator<Item = (NodeId, &'a Node)> {
         let nodes = self.scheduler.nodes.iter().map(|(&id, node)| (id, node));

@@ -18,8 +18,14 @@ impl Pass<'_> {
     /// the fullest.
     pub fn best_team(&self, need: &Need) -> Option<Vec<Offer>> {
         let access = self.scheduler.access(need.shape());
+        let offer = |id| self.offer(access, id, need);
+        if self.scheduler.is_trying_dormant {
+            let mut offers: Vec<_> = access.vacancies().filter_map(|it| offer(it.id)).collect();
+            offers.sort_by_key(|offer| (self.scheduler.dormant.contains(&offer.node), offer.waste()));
+            let team = access.team(offers.into_iter().map(|offer| (offer.node, offer)))?;
+            return Some(team.into_iter().map(|(_, offer)| offer).collect());
+        }
         access.widening(|count| {
-            let offer = |id| self.offer(access, id, need);
             let mut offers: Vec<_> = access.vacancies().filter_map(|it| offer(it.id)).take(count).collect();
             if offers.len() == count {
                 let orders = self.scheduler.standings.fastest(false);
@@ -41,11 +47,16 @@ impl Pass<'_> {
         let access = self.scheduler.access(need.shape());
         let earlier: BTreeMap<_, _> = earlier.iter().map(|claim| (claim.node, *claim)).collect();
         let is_free = |id, node: &Node| self.is_claimable(access, id, node, &need);
-        let old =
-            || earlier.keys().filter_map(|&id| Some((id, access.node(id).filter(|it| is_free(id, it))?)));
+        // Nodes that are off may never be woken for it, so it counts on them only if it must.
+        let needs_dormant = !self.scheduler.dormant.is_empty() && access.team(access.nodes()).is_none();
+        let node = |id| if needs_dormant { access.node_or_dormant(id) } else { access.node(id) };
+        let claimable = |&id: &NodeId| Some((id, node(id).filter(|it| is_free(id, it))?));
+        let old = || earlier.keys().filter_map(claimable);
+        let dormant = |count| self.scheduler.dormant.iter().filter_map(claimable).take(count);
         let soonest = |nodes| self.soonest_team(access, &need, nodes, &earlier);
-        let best =
-            access.widening(|count| soonest(old().chain(access.opening_soon(count, is_free)).collect()));
+        let best = access.widening(|count| {
+            soonest(old().chain(access.opening_soon(count, is_free)).chain(dormant(count)).collect())
+        });
         let is_sure = |team: &Openings| team.iter().all(|(_, (_, opening))| opening.basis == Basis::Limit);
         let may_guess = earlier.values().all(|claim| claim.may_move_on_a_guess(now));
         let team = match (soonest(old().collect()), best) {
@@ -73,7 +84,9 @@ impl Pass<'_> {
     ) -> Option<Openings<'a>> {
         let opening = |(id, node): (_, &'a Node)| (id, (node, node.opening(access.want(*need), self.now)));
         let mut openings: Openings = nodes.into_iter().map(opening).collect();
-        openings.sort_by_key(|&(id, (_, opening))| (opening.at, !earlier.contains_key(&id), id));
+        openings.sort_by_key(|&(id, (_, opening))| {
+            (opening.at, self.scheduler.dormant.contains(&id), !earlier.contains_key(&id), id)
+        });
         loop {
             let team = access.team(openings.iter().copied())?;
             let (at, count) = (start(&team)?, openings.len());

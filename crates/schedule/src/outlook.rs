@@ -1,14 +1,19 @@
 //! Expected starts, found by playing a copy of the front of the queue forward.
 
+mod guesswork;
+mod hiring;
 mod play;
 mod timetable;
+mod trial;
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use dandori_model::{JobId, Moment};
 
+pub use self::hiring::Hire;
 use self::play::Play;
 pub use self::timetable::{Stint, Timetable};
+pub use self::trial::{Dormant, Trial, Wanted};
 use crate::node::Node;
 use crate::{Scheduler, Waiting};
 
@@ -112,6 +117,7 @@ impl Scheduler {
             pledges: self.pledges.clone(),
             preemptible: self.preemptible,
             companions: self.companions.clone(),
+            dormant: self.dormant.clone(),
             ..Self::default()
         };
         for (_, occupant) in self.nodes.values().flat_map(Node::occupants).filter(|(_, it)| it.is_first()) {

@@ -23,6 +23,8 @@ pub(crate) struct Queue {
     lanes: BTreeSet<(ClassId, Place)>,
     /// Only the jobs whose cap lets another task start.
     ready: BTreeMap<Shape, Tree>,
+    /// How many each of those has.
+    ready_counts: BTreeMap<Shape, u64>,
     running: HashMap<JobId, u32>,
     order: Order,
 }
@@ -43,6 +45,10 @@ impl Queue {
 
     pub fn place(&self, job: JobId) -> Option<Place> {
         self.waiting.get(&job).map(|entry| entry.ticket.place())
+    }
+
+    pub fn jobs(&self) -> usize {
+        self.waiting.len()
     }
 
     pub fn running(&self, job: JobId) -> u32 {
@@ -72,6 +78,11 @@ impl Queue {
 
     pub fn shapes(&self) -> impl Iterator<Item = Shape> + '_ {
         self.ready.keys().copied()
+    }
+
+    /// How many jobs of each shape could start.
+    pub fn ready_counts(&self) -> &BTreeMap<Shape, u64> {
+        &self.ready_counts
     }
 
     /// Whether any job that could start has a guess.
@@ -163,12 +174,15 @@ impl Queue {
             && let Some(tree) = self.ready.get_mut(&shape)
         {
             tree.remove(place);
+            self.ready_counts.entry(shape).and_modify(|count| *count -= 1);
             if tree.is_empty() {
+                self.ready_counts.remove(&shape);
                 self.ready.remove(&shape);
             }
         }
         if let Some((shape, place, bulk)) = after {
             self.ready.entry(shape).or_default().insert(place, bulk);
+            *self.ready_counts.entry(shape).or_default() += 1;
         }
     }
 }

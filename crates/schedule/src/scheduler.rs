@@ -59,6 +59,12 @@ pub struct Scheduler {
     /// When each running task outlives its guess.
     pub(crate) overruns: BTreeSet<(Moment, Slot)>,
     pub(crate) next_serial: u64,
+    /// The cores that are set aside. A copy does not keep count.
+    pub(crate) busy: u64,
+    /// The nodes that can be woken. A task for several nodes may reserve them, or it could never gather the rest.
+    pub(crate) dormant: BTreeSet<NodeId>,
+    /// Only in a trial: some of those take work for a moment, to see whether any is wanted.
+    pub(crate) is_trying_dormant: bool,
 }
 
 impl Scheduler {
@@ -71,6 +77,18 @@ impl Scheduler {
         self.cpus = self.cpus + u64::from(capacity.cpus) - u64::from(before.cpus);
     }
 
+    pub fn busy(&self) -> u64 {
+        self.busy
+    }
+
+    pub fn set_dormant(&mut self, id: NodeId, is_dormant: bool) {
+        if is_dormant {
+            self.dormant.insert(id)
+        } else {
+            self.dormant.remove(&id)
+        };
+    }
+
     /// For a node on which nothing runs.
     pub fn remove_node(&mut self, id: NodeId) {
         let occupants = self.nodes.get(&id).into_iter().flat_map(Node::occupants);
@@ -79,6 +97,7 @@ impl Scheduler {
         }
         self.set_node(id, Resources::default(), false);
         self.nodes.remove(&id);
+        self.dormant.remove(&id);
         self.bridges.forget_node(id);
         self.reservations.remove(&id);
         self.classes.forget_node(id);
@@ -172,8 +191,9 @@ impl Scheduler {
 
     pub(crate) fn change_node<T>(&mut self, id: NodeId, change: impl FnOnce(&mut Node) -> T) -> T {
         let node = self.nodes.entry(id).or_default();
-        let before = Form::of(node);
+        let (before, busy) = (Form::of(node), node.reserved().cpus);
         let outcome = change(node);
+        self.busy = (self.busy + u64::from(node.reserved().cpus)).saturating_sub(busy.into());
         self.sights.note_change(id);
         self.standings.change(id, before, Form::of(node));
         outcome

@@ -264,6 +264,9 @@ impl Core {
         if self.engine.has_runs_to_sharpen() {
             self.learning.revise();
         }
+        if self.engine.take_power_news() {
+            self.signals.power.notify_one();
+        }
         self.signals.send(jobs.iter().map(|&(job, _)| job));
         for (job, run, stream) in packed {
             self.streams.output(job, run, stream).discard();

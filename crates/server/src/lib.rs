@@ -22,6 +22,7 @@ mod server;
 mod shared;
 mod signals;
 mod slurm;
+mod steward;
 pub mod storage;
 mod tls;
 mod usage;

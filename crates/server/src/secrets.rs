@@ -35,7 +35,7 @@ impl Kind {
             Bearer::Session(_) => Self::Session,
             Bearer::Link(_) => Self::Link,
             Bearer::Node(_) => Self::Node,
-            Bearer::Invitee { .. } => Self::Join,
+            Bearer::Invitee { .. } | Bearer::Instance { .. } => Self::Join,
         }
     }
 

@@ -1,14 +1,18 @@
-//! Wakes the requests that wait for news of a job.
+//! Wakes the requests that wait for news of a job, and the steward of power.
 
 use std::collections::HashMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use dandori_model::JobId;
-use tokio::sync::watch;
+use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, timeout_at};
 
 #[derive(Default)]
-pub struct Signals(Mutex<HashMap<JobId, watch::Sender<()>>>);
+pub struct Signals {
+    jobs: Mutex<HashMap<JobId, watch::Sender<()>>>,
+    /// Something may call for a node to be switched on or off.
+    pub power: Notify,
+}
 
 /// Hears of all that happens after it is made, so make it before looking.
 pub struct Listener<'a> {
@@ -28,7 +32,7 @@ impl Signals {
     }
 
     fn senders(&self) -> MutexGuard<'_, HashMap<JobId, watch::Sender<()>>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.jobs.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

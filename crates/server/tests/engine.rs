@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used, reason = "all of this file is a test")]
 
 mod bridges;
+mod power;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
@@ -153,6 +154,7 @@ impl World {
         agent.serial.sequence += 1;
         agent.in_step = false;
         let exchange = Exchange {
+            watts: None,
             protocol: PROTOCOL,
             serial: agent.serial,
             now,
@@ -199,6 +201,7 @@ impl World {
                 Order::Start(task) => agent.begin(task, &mut self.runs),
                 Order::Ahead(task) => agent.held.push_back(task),
                 Order::Survey | Order::Step { .. } | Order::Signal { .. } | Order::Withdraw(_) => {}
+                Order::Sleep(_) | Order::Wake(_) => unreachable!("no node may sleep"),
                 Order::Recall(job) => agent.give_back(|_, task| task.job == job),
                 Order::Steer { run, steering } => {
                     agent.give_back(|_, task| task.run == run);

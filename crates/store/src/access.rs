@@ -29,6 +29,11 @@ pub enum Bearer {
         /// It may take the place of a known node.
         replace: bool,
     },
+    /// The cloud instance with this tag, which may join as this node, once.
+    Instance {
+        node: NodeId,
+        tag: String,
+    },
 }
 
 impl Bearer {
@@ -40,7 +45,7 @@ impl Bearer {
     pub fn user(&self) -> Option<&str> {
         match self {
             Self::User(name) | Self::Session(name) | Self::Link(name) => Some(name),
-            Self::Node(_) | Self::Invitee { .. } => None,
+            Self::Node(_) | Self::Invitee { .. } | Self::Instance { .. } => None,
         }
     }
 
@@ -51,6 +56,7 @@ impl Bearer {
             Self::Link(name) => ("link", name.clone()),
             Self::Node(node) => ("node", node.to_string()),
             Self::Invitee { .. } => ("invitee", String::new()),
+            Self::Instance { node, .. } => ("instance", node.to_string()),
         }
     }
 }
@@ -123,9 +129,9 @@ impl Reader {
         Ok([of(Bearer::Session)?, of(Bearer::Link)?].concat())
     }
 
-    /// All unexpired tokens but those of nodes.
+    /// All unexpired tokens but those of nodes and instances.
     pub fn tokens(&self, now: Moment) -> Result<Vec<TokenRecord>> {
-        let query = "SELECT record FROM tokens WHERE kind <> 'node' AND (expires IS NULL OR expires >= $1)";
+        let query = "SELECT record FROM tokens WHERE kind NOT IN ('node', 'instance') AND (expires IS NULL OR expires >= $1)";
         self.sql.all(query, values![now], |row| row.json())
     }
 
@@ -175,7 +181,7 @@ impl Store {
     /// A node has one token, so a new one revokes the old. Long expired tokens are cleared away too.
     pub fn put_token(&self, token: Digest, record: &TokenRecord) -> Result<()> {
         let (sql, (kind, subject)) = (self.writing()?, record.bearer.kind_and_subject());
-        if let Bearer::Node(_) = record.bearer {
+        if let Bearer::Node(_) | Bearer::Instance { .. } = record.bearer {
             self.revoke_tokens_of(&record.bearer)?;
         } else {
             sql.execute("DELETE FROM tokens WHERE expires < $1", values![record.created - EXPIRED_KEPT])?;

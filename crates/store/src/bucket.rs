@@ -14,7 +14,7 @@ use rusty_s3::actions::{DeleteObjectsResponse, ListObjectsV2, ObjectIdentifier};
 
 pub use self::service::system_trust;
 use self::service::{Fault, Service, accept, garbled, header, refusal, text};
-pub use self::settings::BucketSettings;
+pub use self::settings::{BucketSettings, read_keys};
 use crate::{Error, Result};
 
 const SIGNED_FOR: Duration = Duration::from_secs(900);

@@ -6,7 +6,10 @@ use crate::{Changes, Reader, Result, Store, Unfinished};
 impl Reader {
     /// Without jobs, tasks and counters.
     pub(crate) fn setup(&self) -> Result<Unfinished> {
+        let (power, rhythm) = self.power()?;
         Ok(Unfinished {
+            power,
+            rhythm,
             nodes: self.sql.all("SELECT record FROM nodes", &[], |row| row.json())?,
             definitions: self.sql.all("SELECT record FROM definitions", &[], |row| row.json())?,
             charges: self
@@ -38,6 +41,6 @@ impl Store {
             let statement = "INSERT INTO charges VALUES ($1, $2) ON CONFLICT (payer) DO UPDATE SET record = excluded.record";
             self.writing()?.execute(statement, values![&*self.sql.json(payer)?, &*self.sql.json(charge)?])?;
         }
-        Ok(())
+        self.write_power(changes)
     }
 }

@@ -17,6 +17,7 @@ pub mod listing;
 pub mod logins;
 mod mark;
 pub mod notices;
+pub mod power;
 mod purge;
 mod records;
 mod repair;

@@ -7,6 +7,7 @@ use dandori_model::apps::Filled;
 use dandori_model::bridge::Waited;
 use dandori_model::learn::{Estimate, Finish, MemoryCurve, Profile, Speed};
 use dandori_model::policy::{Definition, Kind, Payer};
+use dandori_model::power::Rhythm;
 use dandori_model::wire::{Course, Ended, Ending, Traits};
 use dandori_model::{
     Attempt, Dependency, Devices, IndexSet, JobId, Labels, Launch, Moment, NodeId, Placement, Request,
@@ -15,6 +16,7 @@ use dandori_model::{
 use serde::{Deserialize, Serialize};
 
 use crate::Line;
+use crate::power::{PowerRecord, SitePower};
 use crate::usage::{Ledger, Level};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -244,6 +246,12 @@ pub enum Eviction {
     Preemption,
     Reservation,
     Owner,
+    /// The whole cluster is stopped.
+    Outage,
+    /// The provider has taken its instance back.
+    Reclaim,
+    /// Its pool has reached its cap on spend.
+    Budget,
     /// Its user wants it run again, after a `release` if `hold`.
     Requeue {
         hold: bool,
@@ -403,6 +411,8 @@ pub struct NodeRecord {
     /// The latest behind it, if it is a bridge.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub waits: Vec<Waited>,
+    #[serde(default)]
+    pub power: PowerRecord,
 }
 
 impl NodeRecord {
@@ -420,6 +430,7 @@ impl NodeRecord {
             drain: None,
             is_removed: false,
             waits: Vec::new(),
+            power: PowerRecord::default(),
         }
     }
 
@@ -494,6 +505,8 @@ pub struct Changes {
     /// `None` removes one.
     pub definitions: BTreeMap<(Kind, String), Option<Definition>>,
     pub charges: BTreeMap<Payer, Charge>,
+    pub power: Option<SitePower>,
+    pub rhythm: Option<Rhythm>,
     pub counters: Counters,
 }
 
@@ -505,6 +518,8 @@ pub struct Unfinished {
     pub nodes: Vec<NodeRecord>,
     pub definitions: Vec<Definition>,
     pub charges: Vec<(Payer, Charge)>,
+    pub power: SitePower,
+    pub rhythm: Rhythm,
     pub levels: BTreeMap<Level, u64>,
     pub counters: Counters,
 }

@@ -107,6 +107,12 @@ pub enum Level {
     Full(String),
     /// The tasks that lack only a seat.
     Starved { license: String, user: String },
+    /// What a node draws, in thousandths of a watt.
+    Draw(String),
+    /// What it would draw beyond that if it were idle and not asleep.
+    Saving(String),
+    /// The price of an instance for an hour, in millionths.
+    Rent(String),
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -114,4 +120,16 @@ pub struct Shift {
     pub level: Level,
     pub from: u64,
     pub to: u64,
+}
+
+impl Shift {
+    /// Those that lead from the one set of levels to the other. A level that is missing is zero.
+    pub fn between(before: &BTreeMap<Level, u64>, after: &BTreeMap<Level, u64>) -> Vec<Self> {
+        let gone = before.keys().filter(|level| !after.contains_key(*level));
+        let shift = |level: &Level| {
+            let [from, to] = [before, after].map(|all| all.get(level).copied().unwrap_or(0));
+            (from != to).then(|| Self { level: level.clone(), from, to })
+        };
+        after.keys().chain(gone).filter_map(shift).collect()
+    }
 }

@@ -16,6 +16,7 @@ const WORK: &[Link] = &[
     ("/apps", "Applications", Icon::RUN),
     ("/files", "Files", Icon::FOLDER),
     ("/nodes", "Nodes", Icon::NODES),
+    ("/power", "Power", Icon::POWER),
     ("/usage", "Usage", Icon::USAGE),
 ];
 const SHARING: &[Link] = &[

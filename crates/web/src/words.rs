@@ -45,6 +45,15 @@ pub fn amount(number: f64) -> String {
     format!("{number:.decimals$}").trim_end_matches('0').trim_end_matches('.').into()
 }
 
+pub fn money(cost: f64) -> String {
+    let cents = (cost * 100.0).round() as u64;
+    if cents == 0 && cost > 0.0 {
+        "<0.01".into()
+    } else {
+        format!("{}.{:02}", count(cents / 100), cents % 100)
+    }
+}
+
 pub fn percent(part: f64) -> String {
     if part > 0.0 && part < 0.005 { "<1%".into() } else { format!("{:.0}%", 100.0 * part) }
 }

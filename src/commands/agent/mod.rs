@@ -23,7 +23,7 @@ use crate::{host, parse};
 
 #[derive(Args)]
 pub struct AgentFlags {
-    /// The word from `dandori node token`. It is needed only the first time
+    /// The word from `dandori node token`. It is needed only the first time [default: $DANDORI_JOIN]
     #[arg(long, value_name = "TOKEN")]
     join: Option<JoinToken>,
     /// The node's name [default: the host's, and for a bridge HOST-KIND]
@@ -41,6 +41,9 @@ pub struct AgentFlags {
     /// The time between samples of its load. A forecast is for twelve of them [default: 5m]
     #[arg(long, value_name = "SPAN", value_parser = load_step)]
     load_step: Option<Span>,
+    /// Keep trying to join for this long, and end after this long with no server and no task
+    #[arg(long, value_name = "SPAN")]
+    give_up_after: Option<Span>,
     /// Drop what is remembered of these flags, such as `lend-hours,users`, or `all`
     #[arg(long, value_name = "FLAGS", value_delimiter = ',', value_parser = AgentSettings::key)]
     forget: Vec<String>,
@@ -71,7 +74,20 @@ fn load_history(path: &Path, name: Option<&str>) -> Result<Vec<Sample>> {
 }
 
 pub fn agent(flags: AgentFlags) -> Result<()> {
-    let AgentFlags { join, name, cpus, memory, load_history: log, load_step, forget, settings } = flags;
+    let AgentFlags {
+        join,
+        name,
+        cpus,
+        memory,
+        load_history: log,
+        load_step,
+        give_up_after,
+        forget,
+        settings,
+    } = flags;
+    let inherited =
+        || std::env::var("DANDORI_JOIN").ok().filter(|word| !word.is_empty()).map(|word| word.parse());
+    let join = join.map(Ok).or_else(inherited).transpose().context("DANDORI_JOIN")?;
     let load_history = log.map(|log| load_history(&log, name.as_deref())).transpose()?;
     let home = Home::find()?;
     logger::install();
@@ -84,13 +100,26 @@ pub fn agent(flags: AgentFlags) -> Result<()> {
     let Some(settings) = bridge else {
         let (load_step, load_history) =
             (load_step.unwrap_or(survey::DEFAULT_STEP), load_history.unwrap_or_default());
-        let config =
-            dandori_agent::Config { folder, name, cpus, memory, join, terms, load_step, load_history };
+        let config = dandori_agent::Config {
+            folder,
+            name,
+            cpus,
+            memory,
+            join,
+            terms,
+            load_step,
+            load_history,
+            give_up_after,
+        };
         let agent = Agent::start(config)?;
         signals.guard(agent.stopper());
         return agent.wait();
     };
-    for (flag, is_given) in [("load-history", load_history.is_some()), ("load-step", load_step.is_some())] {
+    for (flag, is_given) in [
+        ("load-history", load_history.is_some()),
+        ("load-step", load_step.is_some()),
+        ("give-up-after", give_up_after.is_some()),
+    ] {
         ensure!(!is_given, "--{flag} is not for a bridge, which runs no job on this machine; leave it out");
     }
     let remote = (settings.system == System::Dandori).then(other_server).transpose()?;

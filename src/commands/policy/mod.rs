@@ -1,7 +1,8 @@
-//! `queue`, `project`, `license`, `reservation` and `shares`.
+//! `queue`, `project`, `license`, `reservation`, `pool` and `shares`.
 
 mod change;
 mod license;
+pub mod pool;
 mod project;
 mod queue;
 mod reservation;
@@ -39,6 +40,10 @@ pub enum Command {
     ])]
     Reservation(Group<reservation::Command>),
 
+    /// List and define pools of cloud instances, which are made when the queue is worth it
+    #[command(alias = "pools", after_help = examples!["dandori pool", "dandori pool set aws --max-instances 20"])]
+    Pool(Group<pool::Command>),
+
     /// Show how users and projects stand in fair share
     #[command(after_help = examples!["dandori shares", "dandori shares --json"])]
     Shares(Format),
@@ -67,6 +72,7 @@ impl Command {
             Self::Project(group) => group.or(project::Command::List).execute(),
             Self::License(group) => group.or(license::Command::List).execute(),
             Self::Reservation(group) => group.or(reservation::Command::List).execute(),
+            Self::Pool(group) => group.or(pool::Command::List).execute(),
             Self::Shares(format) => shares::list(format),
         };
         outcome.map(|()| ExitCode::SUCCESS)

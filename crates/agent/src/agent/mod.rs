@@ -6,7 +6,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use dandori_client::Client;
 use dandori_model::wire::{Assignment, Begun, Ending, JobLaunch, Traits};
 use dandori_model::{Input, RunId};
@@ -21,6 +21,7 @@ use crate::link::Link;
 use crate::pool::{Pool, Unbegun};
 use crate::protocol::{Command, Notice, Outcome};
 use crate::sense::{Reading, Sensor};
+use crate::sleep::{self, Sleeper};
 use crate::spool::{KeeperId, Spool};
 use crate::survey::Surveyor;
 use crate::upload::Uploads;
@@ -42,6 +43,12 @@ pub struct Agent {
     uploads: Uploads,
     surveyor: Surveyor,
     _sensor: Sensor,
+    sleeper: Option<Sleeper>,
+    /// As the sensor last found them.
+    traits: Traits,
+    /// As in [`Config`].
+    give_up_after: Option<Duration>,
+    last_busy: Instant,
     /// What the sensor last found wrong.
     ailment: Option<String>,
     /// As in `Traits::account`.
@@ -91,6 +98,7 @@ impl Agent {
                 log::info!("node {} has stopped", self.name);
                 return Ok(());
             }
+            self.check_is_wanted(now.steady)?;
             let (has_post, keepers) = self.sleep();
             for id in keepers {
                 self.pool.hear(id).into_iter().for_each(|notice| self.notice(notice));
@@ -99,6 +107,17 @@ impl Agent {
                 self.inbox.take().into_iter().try_for_each(|event| self.event(event))?;
             }
         }
+    }
+
+    /// While the server is silent the loop comes round with each try, so this needs no timer.
+    fn check_is_wanted(&mut self, now: Instant) -> Result<()> {
+        let Some((patience, lost_at)) = self.give_up_after.zip(self.link.lost_at) else { return Ok(()) };
+        if self.book.runs_anything() {
+            self.last_busy = now;
+        } else if now.saturating_duration_since(lost_at.max(self.last_busy)) > patience {
+            bail!("the agent gives up, since the server has not answered within its --give-up-after");
+        }
+        Ok(())
     }
 
     /// Returns whether there is post, and which keepers have something to say.
@@ -125,6 +144,11 @@ impl Agent {
                 Effect::Signal(run, signal) => self.pool.tell(run, &Command::Signal { run, signal }),
                 Effect::Withdraw(_) => {}
                 Effect::Survey => self.surveyor.refresh(),
+                Effect::Sleep(order) => {
+                    self.sleeper.iter_mut().for_each(|sleeper| sleeper.obey(order, self.book.is_empty()));
+                    self.describe();
+                }
+                Effect::Wake(mac) => sleep::wake_neighbour(self.traits.lan, mac),
                 Effect::Forget(runs) => {
                     let with_files: Vec<_> =
                         runs.iter().filter_map(|run| self.with_files.remove_entry(run)).collect();
@@ -208,8 +232,16 @@ impl Agent {
         }
     }
 
-    fn sensed(&mut self, Reading { traits, problem }: Reading) {
-        self.book.set_traits(now(), Traits { account: self.only_account.clone(), ..traits });
+    fn describe(&mut self) {
+        let sleep = self.sleeper.as_ref().map(|sleeper| Box::new(sleeper.state.clone()));
+        self.book
+            .set_traits(now(), Traits { account: self.only_account.clone(), sleep, ..self.traits.clone() });
+    }
+
+    fn sensed(&mut self, Reading { traits, problem, watts }: Reading) {
+        self.traits = traits;
+        self.describe();
+        self.book.set_watts(now(), watts);
         if problem != self.ailment {
             (self.ailment, self.probe_at) = (problem, Some(Instant::now()));
         }
@@ -267,6 +299,12 @@ impl Agent {
                 self.check_memory();
             }
             Event::Sensed(reading) => self.sensed(*reading),
+            Event::Drowsed(news) => {
+                if let Some(sleeper) = &mut self.sleeper {
+                    sleeper.hear(news);
+                }
+                self.describe();
+            }
             Event::Stop => {
                 self.leave_at.get_or_insert(Instant::now() + FAREWELL);
                 self.book.stop(now());

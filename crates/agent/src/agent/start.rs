@@ -2,10 +2,10 @@
 
 use std::collections::HashMap;
 use std::path::PathBuf;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use dandori_model::wire::Begun;
+use dandori_model::wire::{Begun, Traits};
 use dandori_model::{JoinToken, Resources, Size, Span, counted};
 
 use super::{Agent, now};
@@ -15,12 +15,13 @@ use crate::hardware;
 use crate::identity::{self, Identity, Offer};
 use crate::inbox::{self, Event};
 use crate::key::Key;
-use crate::link::Link;
+use crate::link::{BackOff, Link};
 use crate::pool::{Pool, Premises};
 use crate::protocol::Site;
 use crate::recovery::{self, Recovered};
 use crate::scratch::Scratch;
 use crate::sense::{Sensor, Terms};
+use crate::sleep::Sleeper;
 use crate::spool::Spool;
 use crate::survey::{self, Sample, Surveyor};
 use crate::upload::Uploads;
@@ -37,6 +38,8 @@ pub struct Config {
     pub load_step: Span,
     /// Outside load from before the agent kept its own history, in percent of the machine.
     pub load_history: Vec<Sample>,
+    /// It tries to join for this long, and ends after this long with neither a server nor a task.
+    pub give_up_after: Option<Span>,
 }
 
 impl Agent {
@@ -48,7 +51,18 @@ impl Agent {
         let memory =
             memory.context("cannot tell how much memory this machine has; state it with --memory")?;
         let capacity = Resources { cpus: offer.cpus.unwrap_or_else(hardware::cpus), memory };
-        let identity = Identity::establish(&folder, config.name, "", config.join)?;
+        let (give_up_after, began, mut back_off) =
+            (config.give_up_after.map(Duration::from), Instant::now(), BackOff::default());
+        let is_passing =
+            |error: &anyhow::Error| error.downcast_ref().is_some_and(dandori_client::Error::is_passing);
+        let identity = loop {
+            match Identity::establish(&folder, config.name.clone(), "", config.join.clone()) {
+                Err(error) if is_passing(&error) && give_up_after.is_some_and(|it| began.elapsed() < it) => {
+                    back_off.sleep()
+                }
+                outcome => break outcome?,
+            }
+        };
         let (client, spool) = (identity.client()?, Spool::of_cluster(&folder, &identity.cluster));
         let key = Key::establish(&folder, &identity.cluster)
             .with_context(|| format!("cannot write to {}", folder.display()))?;
@@ -66,6 +80,7 @@ impl Agent {
         let changed = move |reading| _ = readings.send(Event::Sensed(Box::new(reading)));
         let (sensor, reading) =
             Sensor::start(&terms, &url, folders, changed).context("cannot watch the node")?;
+        let sleeper = terms.sleeping.map(|it| Sleeper::start(it, &url, folder.clone(), post.clone()));
         let (only_account, site) =
             (accounts.only(), Site { node: name.clone(), url, pin: identity.pin, proxy: client.proxy() });
         let premises = Premises {
@@ -90,6 +105,10 @@ impl Agent {
             uploads: Uploads::start(&client, &post).context("cannot start a thread")?,
             pool: Pool::new(premises, post.clone()),
             _sensor: sensor,
+            sleeper: sleeper.transpose().context("cannot start a thread")?,
+            traits: Traits::default(),
+            give_up_after,
+            last_busy: Instant::now(),
             ailment: None,
             only_account,
             fetchers: HashMap::new(),

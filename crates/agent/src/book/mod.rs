@@ -11,9 +11,10 @@ use std::time::{Duration, Instant};
 
 use dandori_model::bridge::Queued;
 use dandori_model::learn::Survey;
+use dandori_model::power::Mac;
 use dandori_model::wire::{
-    Assignment, Begun, Captured, Ended, Exchange, Gauge, Hello, JobLaunch, PROTOCOL, Reply, Report, Sampled,
-    Serial, Signal, Steering, Traits,
+    Assignment, Begun, Captured, Ended, Exchange, Gauge, Hello, JobLaunch, PROTOCOL, Reply, Report, STOPPING,
+    Sampled, Serial, Signal, Steering, Traits,
 };
 use dandori_model::{JobId, Moment, Resources, RunId, StepId, VERSION};
 
@@ -26,7 +27,6 @@ const SOON: Duration = Duration::from_millis(250);
 /// Keeps an exchange well inside the server's limit on bodies.
 const EXCHANGE_BYTES: usize = 4 << 20;
 const REPORT_BYTES: usize = 512;
-const STOPPING: &str = "Its agent is stopping.";
 
 #[derive(Debug, Clone, Copy)]
 pub struct Now {
@@ -47,6 +47,9 @@ pub enum Effect {
     /// The server has these results, so the spool need not keep them.
     Forget(Vec<RunId>),
     Survey,
+    /// The outcome belongs in the traits before the next exchange.
+    Sleep(Moment),
+    Wake(Mac),
 }
 
 /// What a hello says of the node.
@@ -74,6 +77,7 @@ pub struct Book {
     due: Option<Instant>,
     trouble: Option<String>,
     is_out_of_memory: bool,
+    watts: Option<f32>,
     survey: Option<News<Survey>>,
     traits: News<Traits>,
     /// The runs that go on, and that their other nodes can count on.
@@ -140,6 +144,7 @@ impl Book {
             due: Some(now.steady),
             trouble: None,
             is_out_of_memory: false,
+            watts: None,
             survey: None,
             traits: News::new(Traits::default()),
             ready: BTreeMap::new(),
@@ -169,6 +174,15 @@ impl Book {
 
     pub fn has_trouble(&self) -> bool {
         self.trouble.is_some()
+    }
+
+    /// Whether it has no run, not even one whose result is still to be handed in.
+    pub fn is_empty(&self) -> bool {
+        self.runs.is_empty()
+    }
+
+    pub fn runs_anything(&self) -> bool {
+        self.runs.values().any(|run| run.is_running)
     }
 
     pub fn is_running(&self, run: RunId) -> bool {
@@ -215,6 +229,7 @@ impl Book {
             reports: queued.chain(self.take_samples()).chain(reports).collect(),
             gauges: self.gauges.values_mut().filter_map(|gauge| gauge.take(self.owes_hello)).collect(),
             is_out_of_memory: self.is_out_of_memory,
+            watts: self.watts,
             traits: self.traits.take(self.owes_hello),
             ready: self.ready.values_mut().filter_map(|run| run.take(self.owes_hello)).collect(),
             survey: self.survey.as_mut().and_then(|survey| survey.take(self.owes_hello)),
@@ -330,6 +345,12 @@ impl Book {
             self.traits = News::new(traits);
             self.give_back(now, |_| is_withheld);
             self.due_by(now.steady);
+        }
+    }
+
+    pub fn set_watts(&mut self, now: Now, watts: Option<f32>) {
+        if std::mem::replace(&mut self.watts, watts) != watts {
+            self.due_by(now.steady + SOON);
         }
     }
 

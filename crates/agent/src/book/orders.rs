@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use dandori_model::wire::{Assignment, Begun, HOLD_AHEAD, JobLaunch, Order, Report};
+use dandori_model::wire::{Assignment, Begun, HOLD_AHEAD, JobLaunch, Order, Report, Traits};
 use dandori_model::{JobId, RunId};
 
 use super::{Book, Effect, GATHER, Held, Now, Run};
@@ -13,8 +13,10 @@ impl Book {
         let is_ahead = matches!(order, Order::Ahead(_));
         match order {
             Order::Start(assignment) | Order::Ahead(assignment) => {
+                let Traits { withheld, sleep, .. } = &self.traits.latest;
+                let is_going = sleep.iter().flat_map(|it| &it.attempt).any(|(_, doze)| doze.is_under_way());
                 let takes_work =
-                    self.trouble.is_none() && !self.is_stopping && self.traits.latest.withheld.is_none();
+                    self.trouble.is_none() && !self.is_stopping && withheld.is_none() && !is_going;
                 match launches.get(&assignment.job).filter(|_| takes_work).cloned() {
                     _ if self.runs.contains_key(&assignment.run) => {}
                     Some(launch) if is_ahead => self.hold(now, launch, assignment),
@@ -30,6 +32,8 @@ impl Book {
             }
             Order::Withdraw(run) if self.is_waiting(run) => self.effects.push(Effect::Withdraw(run)),
             Order::Survey => self.effects.push(Effect::Survey),
+            Order::Sleep(order) => self.effects.push(Effect::Sleep(order)),
+            Order::Wake(mac) => self.effects.push(Effect::Wake(mac)),
             Order::Recall(job) => self.give_back(now, |held| held.assignment.job == job),
             Order::Steer { run, steering } if self.is_running(run) => {
                 self.effects.push(Effect::Steer(run, steering));

@@ -1,8 +1,10 @@
-//! The address by which other nodes can probably reach this one.
+//! The address by which other nodes can probably reach this one, and the card by which it can be woken.
 
 use std::ffi::CStr;
 use std::fs;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs, UdpSocket};
+
+use dandori_model::power::{Lan, Mac};
 
 const PROXY_VARIABLES: [&str; 6] =
     ["ALL_PROXY", "all_proxy", "HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy"];
@@ -21,11 +23,26 @@ impl Finder {
         Self { has_tls: urls.iter().any(|url| url.starts_with("https:")), urls, peers: Vec::new() }
     }
 
-    pub fn look(&mut self) -> Option<String> {
+    fn peers(&mut self) -> &[SocketAddr] {
         if self.peers.is_empty() {
             self.peers = self.urls.iter().flat_map(|url| resolve(url)).collect();
         }
-        let mut sources: Vec<IpAddr> = self.peers.iter().filter_map(|&peer| source_towards(peer)).collect();
+        &self.peers
+    }
+
+    /// Only the card that leads to the server counts, so nothing is ever sent to another network.
+    pub fn lan(&mut self) -> Option<Lan> {
+        let cards = interfaces();
+        self.peers().iter().find_map(|&peer| {
+            let (IpAddr::V4(server), source) = (peer.ip(), source_towards(peer)?) else { return None };
+            let card = cards.iter().find(|card| card.address == source && card.address != server)?;
+            let has_server = server & card.mask == card.address & card.mask;
+            Some(Lan { mac: card.mac?, broadcast: card.address | !card.mask, has_server })
+        })
+    }
+
+    pub fn look(&mut self) -> Option<String> {
+        let mut sources: Vec<IpAddr> = self.peers().iter().filter_map(|&peer| source_towards(peer)).collect();
         if sources.is_empty() && self.has_tls {
             let proxy = PROXY_VARIABLES.iter().find_map(|name| std::env::var(name).ok());
             sources = proxy.iter().flat_map(|url| resolve(url)).filter_map(source_towards).collect();
@@ -35,6 +52,11 @@ impl Finder {
         let will_do = |source: &IpAddr| !(source.is_loopback() && self.has_tls);
         routed.filter(will_do).or_else(main_interface).or(routed).map(|address| address.to_string())
     }
+}
+
+pub fn is_this_machine(server_urls: &str) -> bool {
+    let is_own = |peer: &SocketAddr| peer.ip().is_loopback() || source_towards(*peer) == Some(peer.ip());
+    Finder::new(server_urls).peers().iter().any(is_own)
 }
 
 fn resolve(url: &str) -> Vec<SocketAddr> {
@@ -68,28 +90,45 @@ fn main_interface() -> Option<IpAddr> {
         [interface, "00000000", _, _, _, _, _, "00000000", ..] => Some(interface),
         _ => None,
     });
-    interfaces().into_iter().min_by_key(|(name, _)| Some(name.as_str()) != default).map(|it| it.1.into())
+    interfaces().into_iter().min_by_key(|it| Some(it.name.as_str()) != default).map(|it| it.address.into())
 }
 
-fn interfaces() -> Vec<(String, Ipv4Addr)> {
-    let (mut first, mut found) = (std::ptr::null_mut(), Vec::new());
+struct Interface {
+    name: String,
+    address: Ipv4Addr,
+    mask: Ipv4Addr,
+    mac: Option<Mac>,
+}
+
+fn interfaces() -> Vec<Interface> {
+    let (mut first, mut found, mut macs) = (std::ptr::null_mut(), Vec::new(), Vec::new());
     // SAFETY: the list is read only between `getifaddrs` and `freeifaddrs`. Its names end in a zero, and an address
-    // of the family `AF_INET` is a `sockaddr_in`.
+    // of the family `AF_INET` is a `sockaddr_in`, as is its mask. One of `AF_PACKET` is a `sockaddr_ll`.
     unsafe {
         if libc::getifaddrs(&raw mut first) != 0 {
             return found;
         }
         for entry in std::iter::successors(first.as_ref(), |entry| entry.ifa_next.as_ref()) {
             let family = entry.ifa_addr.as_ref().map(|address| i32::from(address.sa_family));
-            if family == Some(libc::AF_INET) && entry.ifa_flags & libc::IFF_RUNNING.cast_unsigned() != 0 {
-                let address = entry.ifa_addr.cast::<libc::sockaddr_in>().read_unaligned().sin_addr.s_addr;
-                let name = CStr::from_ptr(entry.ifa_name).to_string_lossy().into_owned();
-                found.push((name, Ipv4Addr::from(u32::from_be(address))));
+            let name = CStr::from_ptr(entry.ifa_name).to_string_lossy().into_owned();
+            let is_running = entry.ifa_flags & libc::IFF_RUNNING.cast_unsigned() != 0;
+            if family == Some(libc::AF_INET) && is_running && !entry.ifa_netmask.is_null() {
+                let [address, mask] = [entry.ifa_addr, entry.ifa_netmask].map(|it| {
+                    Ipv4Addr::from(u32::from_be(
+                        it.cast::<libc::sockaddr_in>().read_unaligned().sin_addr.s_addr,
+                    ))
+                });
+                found.push(Interface { name, address, mask, mac: None });
+            } else if family == Some(libc::AF_PACKET) {
+                let link = entry.ifa_addr.cast::<libc::sockaddr_ll>().read_unaligned();
+                let [mac @ .., _, _] = link.sll_addr;
+                macs.extend((link.sll_hatype == libc::ARPHRD_ETHER).then_some((name, Mac(mac))));
             }
         }
         libc::freeifaddrs(first);
     }
-    found.retain(|(_, address)| !address.is_loopback() && !address.is_link_local());
+    found.retain(|it| !it.address.is_loopback() && !it.address.is_link_local());
+    found.iter_mut().for_each(|card| card.mac = macs.iter().find(|it| it.0 == card.name).map(|it| it.1));
     found
 }
 

@@ -29,9 +29,14 @@ impl SiteCommand {
 
     /// The error goes on from the command's name: `says: the fan has stopped`.
     pub fn run(&mut self) -> Result<(), String> {
+        self.ask().map(drop)
+    }
+
+    /// Returns its last line.
+    pub fn ask(&mut self) -> Result<Option<String>, String> {
         let mut output = Vec::new();
         match self.finish(&mut output) {
-            Ok(Some(status)) if status.success() => Ok(()),
+            Ok(Some(status)) if status.success() => Ok(last_line(&output)),
             Ok(Some(status)) => Err(match last_line(&output) {
                 Some(line) => format!("says: {line}"),
                 None => format!("failed ({status})"),

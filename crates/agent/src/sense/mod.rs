@@ -4,12 +4,13 @@
 //! owner has not asked for, or that the machine does not have, has none.
 
 mod address;
-mod command;
+pub(crate) mod command;
 mod disk;
 mod gpus;
 mod hours;
 mod lending;
 mod presence;
+mod watts;
 
 use std::collections::BTreeSet;
 use std::io;
@@ -18,22 +19,27 @@ use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use dandori_model::power::Lan;
 use dandori_model::wire::{Traits, Withheld};
 use dandori_model::{Devices, Gpu, Labels, Size, Span};
 
 use self::address::Finder;
+pub(crate) use self::address::is_this_machine;
 use self::command::SiteCommand;
 use self::gpus::Gpus;
 pub use self::hours::Hours;
 use self::lending::Lender;
 pub use self::lending::Lending;
+use self::watts::Wattmeter;
 use crate::KEEPER_ARGUMENT;
 use crate::inbox::detach;
 use crate::procfs::{self, Process};
+use crate::sleep::Sleeping;
 
 const DISK_PAUSE: Duration = Duration::from_secs(5);
 const GPU_PAUSE: Duration = Duration::from_secs(2);
 const ADDRESS_PAUSE: Duration = Duration::from_secs(60);
+const WATTS_PAUSE: Duration = Duration::from_secs(10);
 
 /// What the node's owner has set.
 #[derive(Debug, Clone, Default)]
@@ -53,6 +59,10 @@ pub struct Terms {
     pub min_free_disk: Option<Size>,
     pub health: Option<HealthCheck>,
     pub lending: Lending,
+    /// Set if the machine may sleep.
+    pub sleeping: Option<Sleeping>,
+    /// It prints what the machine draws.
+    pub watts_command: Option<String>,
 }
 
 /// A command of the site's, which fails while the node should take no work.
@@ -68,6 +78,7 @@ pub struct Reading {
     pub traits: Traits,
     /// Why the node should take no work, such as `the disk of /scratch is full`.
     pub problem: Option<String>,
+    pub watts: Option<f32>,
 }
 
 /// The latest word on each matter.
@@ -75,7 +86,9 @@ pub struct Reading {
 struct Findings {
     labels: Labels,
     users: Option<BTreeSet<String>>,
-    address: Option<String>,
+    /// Its address, and the card that has it.
+    place: (Option<String>, Option<Lan>),
+    watts: Option<f32>,
     gpus: Vec<Gpu>,
     withheld: Option<Withheld>,
     disk: Option<String>,
@@ -92,11 +105,12 @@ impl Findings {
             labels,
             gpus: self.gpus.clone(),
             users: self.users.clone(),
-            address: self.address.clone(),
+            address: self.place.0.clone(),
+            lan: self.place.1,
             withheld: self.withheld.clone(),
             ..Traits::default()
         };
-        Reading { traits, problem: self.disk.clone().or_else(|| self.health.clone()) }
+        Reading { traits, problem: self.disk.clone().or_else(|| self.health.clone()), watts: self.watts }
     }
 }
 
@@ -122,8 +136,9 @@ impl Sensor {
         folders: Vec<PathBuf>,
         changed: impl Fn(Reading) + Send + 'static,
     ) -> io::Result<(Self, Reading)> {
-        let Terms { labels, users, address, min_free_disk, health, lending, .. } = terms.clone();
-        let findings = Findings { labels, users, address, ..Findings::default() };
+        let Terms { labels, users, address, min_free_disk, health, lending, watts_command, .. } =
+            terms.clone();
+        let findings = Findings { labels, users, ..Findings::default() };
         let mut sensor =
             Self { board: Arc::new(Mutex::new(Board { findings, changed: None })), leashes: Vec::new() };
 
@@ -133,9 +148,11 @@ impl Sensor {
             |it| &mut it.disk,
             move || disk::problem(&folders, min_free_disk),
         )?;
-        if terms.address.is_none() {
-            let mut finder = Finder::new(server_url);
-            sensor.watch("address", ADDRESS_PAUSE, |it| &mut it.address, move || finder.look())?;
+        let mut finder = Finder::new(server_url);
+        let look = move || (address.clone().or_else(|| finder.look()), finder.lan());
+        sensor.watch("address", ADDRESS_PAUSE, |it| &mut it.place, look)?;
+        if let Some(mut meter) = Wattmeter::new(watts_command) {
+            sensor.watch("watts", WATTS_PAUSE, |it| &mut it.watts, move || meter.look())?;
         }
         let mut gpus = Gpus::new(terms.gpu_devices);
         if gpus.can_change() {

@@ -116,7 +116,8 @@ impl Bridge {
                     Effect::Step(run, step) => self.recorder.tell(Command::Step(run, step)),
                     Effect::Signal(run, signal) => self.recorder.tell(Command::Signal(run, signal)),
                     Effect::Forget(runs) => self.forget(runs),
-                    Effect::Survey => {}
+                    Effect::Wake(mac) => dandori_agent::sleep::wake_neighbour(self.reading.traits.lan, mac),
+                    Effect::Survey | Effect::Sleep(_) => {}
                 }
             }
         }
@@ -144,7 +145,7 @@ impl Bridge {
                 self.leave_at.get_or_insert(Instant::now() + FAREWELL);
                 self.book.stop(now());
             }
-            Event::Cleared(_) | Event::Surveyed(_) => {}
+            Event::Cleared(_) | Event::Surveyed(_) | Event::Drowsed(_) => {}
         }
         Ok(())
     }
@@ -192,7 +193,7 @@ impl Bridge {
     /// Brings what the server is told of the node up to date.
     fn describe(&mut self) {
         let Some(cluster) = self.cluster.clone() else { return };
-        let Reading { traits: Traits { labels, users, .. }, problem } = self.reading.clone();
+        let Reading { traits: Traits { labels, users, .. }, problem, .. } = self.reading.clone();
         self.book.set_capacity(now(), offer::capacity(self.offer, &cluster));
         let (account, cluster) = (self.only_account.clone(), Some(Box::new(cluster)));
         let mut traits = Traits { labels, users, account, cluster, ..Traits::default() };

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use dandori_client::Client;
 use dandori_model::bridge::{Cluster, Machines, System};
 use dandori_model::policy::DEFAULT_QUEUE;
-use dandori_model::{Node, NodeState, limits};
+use dandori_model::{Node, limits};
 
 use super::Met;
 
@@ -41,7 +41,7 @@ pub fn survey(client: &Client, destination: &str, queue: Option<&str>) -> Result
         largest.map(|((gpus, cpus, memory), count)| Machines { count, cpus, memory, gpus }).collect();
     Ok(Survey {
         cluster: Cluster { system: System::Dandori, machines, max_time: queue.max_time, max_nodes: None },
-        takes_work: nodes.iter().any(|node| node.state == NodeState::Up),
+        takes_work: nodes.iter().any(|node| node.state.is_well()),
     })
 }
 

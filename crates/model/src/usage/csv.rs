@@ -29,11 +29,23 @@ const OF_LICENSES: &[Column] = &[
     ("seconds_at_limit", |line| Some(line.seats?.seconds_at_limit)),
     ("seat_wait_seconds", |line| Some(line.seats?.seat_wait_seconds)),
 ];
+const OF_NODES: &[Column] = &[
+    ("kwh", |line| line.energy.kwh),
+    ("kwh_saved", |line| line.energy.kwh_saved),
+    ("energy_cost", |line| line.energy.energy_cost),
+    ("energy_cost_saved", |line| line.energy.energy_cost_saved),
+    ("cloud_cost", |line| line.energy.cloud_cost),
+];
 
 impl UsageReport {
     /// The lines, under the names that they have in JSON.
     pub fn csv(&self) -> String {
-        let columns = || COLUMNS.iter().chain(if self.by == Grouping::License { OF_LICENSES } else { &[] });
+        let further = match self.by {
+            Grouping::License => OF_LICENSES,
+            Grouping::Node => OF_NODES,
+            _ => &[],
+        };
+        let columns = || COLUMNS.iter().chain(further);
         let mut text = columns().fold("name".to_owned(), |text, (title, _)| text + "," + title) + "\n";
         for line in &self.lines {
             text += &as_text(&line.name);

@@ -15,6 +15,9 @@ pub struct Rates {
     /// Only a label, so a change of it changes no sum.
     #[serde(deserialize_with = "currency", skip_serializing)]
     pub currency: Option<String>,
+    /// For a kilowatt-hour. It is applied as a report is made, and so changes no sum either.
+    #[serde(skip_serializing)]
+    pub kwh: Option<Price>,
     pub core_hour: Price,
     pub gpu_hour: Price,
     /// For a GiB of memory.
@@ -67,7 +70,13 @@ fn currency<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Option<
 
 impl Rates {
     pub fn are_set(&self) -> bool {
-        *self != Self::default()
+        let is_of_energy_alone = self.kwh.is_some()
+            && *self == Self { currency: self.currency.clone(), kwh: self.kwh, ..Self::default() };
+        *self != Self::default() && !is_of_energy_alone
+    }
+
+    pub fn of_energy(&self, kwh: Option<f64>) -> Option<f64> {
+        Some(kwh? * self.kwh?.0)
     }
 
     /// For an hour of so much of a node.

@@ -21,6 +21,8 @@ enum Unknowns {
 pub(super) struct Play {
     pub copy: Scheduler,
     pub now: Moment,
+    /// [`Self::advance`] stops there too.
+    pub alarm: Option<Moment>,
     gates: Gates,
     /// Of the running tasks whose end is known.
     ends: BTreeSet<(Moment, Slot)>,
@@ -35,6 +37,7 @@ impl Play {
         let mut play = Self {
             copy,
             now,
+            alarm: None,
             gates: Gates::new(deferred),
             ends: BTreeSet::new(),
             unknowns,
@@ -115,7 +118,8 @@ impl Play {
         let mut stopped = self.copy.take_preemptions();
         if stopped.is_empty() {
             let change = self.copy.calendar.next_change(self.now);
-            let next = [self.first_end(), self.gates.next_due(), change].into_iter().flatten().min()?;
+            let next =
+                [self.first_end(), self.gates.next_due(), change, self.alarm].into_iter().flatten().min()?;
             self.fork();
             self.now = self.now.max(next);
             while self.first_end().is_some_and(|end| end <= self.now) {

@@ -4,12 +4,15 @@
 mod outcome;
 mod policy;
 mod pool;
+mod power;
 pub mod site;
 
+use dandori_model::Span;
 use dandori_model::learn::PastJob;
 
 pub use outcome::{Dropped, Outcome, Simulated};
 pub use policy::Policy;
+pub use power::{Power, Sleeping};
 
 /// What becomes of jobs that state no time limit.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -25,6 +28,17 @@ pub fn replay(jobs: &[PastJob], processors: u32, policy: Policy) -> Outcome {
 }
 
 pub fn replay_with(jobs: &[PastJob], processors: u32, policy: Policy, unlimited: Unlimited) -> Outcome {
+    let always_on =
+        Power { sleeping: Sleeping::Never, sleep_after: Span::ZERO, boot: Span::ZERO, idle_draw: 1.0 };
+    replay_powered(jobs, processors, (policy, always_on), unlimited)
+}
+
+pub fn replay_powered(
+    jobs: &[PastJob],
+    processors: u32,
+    (policy, power): (Policy, Power),
+    unlimited: Unlimited,
+) -> Outcome {
     let (mut kept, mut dropped) = (Vec::new(), Dropped::default());
     for job in jobs {
         if job.description.cpus == 0 || pool::run_time(job).as_micros() == 0 {
@@ -38,5 +52,6 @@ pub fn replay_with(jobs: &[PastJob], processors: u32, policy: Policy, unlimited:
         }
     }
     kept.sort_by_key(|job| job.submitted);
-    Outcome { jobs: pool::play(&kept, processors, policy), dropped }
+    let (jobs, energy) = pool::play(&kept, processors, policy, power);
+    Outcome { jobs, dropped, energy }
 }

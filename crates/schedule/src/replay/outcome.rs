@@ -3,11 +3,13 @@ use dandori_model::{Moment, Span, Target};
 /// Slowdown counts a shorter run as this long, so that it is not ruled by jobs that fail at once.
 const SHORTEST_RUN: Span = Span::seconds(10);
 
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub struct Outcome {
     /// In the order of submission.
     pub jobs: Vec<Simulated>,
     pub dropped: Dropped,
+    /// From the first submission to the last end, in seconds of one busy processor.
+    pub energy: f64,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -15,6 +17,8 @@ pub struct Simulated {
     pub id: Target,
     pub submitted: Moment,
     pub start: Moment,
+    /// The part of its wait from its allocation until its processors were up.
+    pub boot_wait: Span,
     /// At most its time limit.
     pub run: Span,
 }
@@ -54,6 +58,10 @@ impl Outcome {
 
     pub fn mean_wait(&self) -> Span {
         Span::from_seconds(self.mean(|job| job.wait().as_seconds()))
+    }
+
+    pub fn mean_boot_wait(&self) -> Span {
+        Span::from_seconds(self.mean(|job| job.boot_wait.as_seconds()))
     }
 
     pub fn mean_bounded_slowdown(&self) -> f64 {

@@ -6,7 +6,8 @@ use dandori_learn::Estimator;
 use dandori_model::learn::{Finish, PastJob};
 use dandori_model::{JobId, Moment, NodeId, Request, Resources, Size, Span};
 
-use super::{Policy, Simulated};
+use super::power::Processors;
+use super::{Policy, Power, Simulated};
 use crate::{Guess, Need, Rank, Scheduler, Slot, Waiting};
 
 /// A job's id in the scheduler is its place in `jobs`.
@@ -18,7 +19,9 @@ struct Pool<'a> {
     /// How many jobs the scheduler has been told of.
     admitted: usize,
     started: usize,
-    starts: Vec<Option<Moment>>,
+    /// When each job was allocated, and when it began.
+    starts: Vec<Option<(Moment, Moment)>>,
+    processors: Processors,
     running: BTreeSet<(Moment, usize, Slot)>,
 }
 
@@ -26,8 +29,14 @@ pub(super) fn run_time(job: &PastJob) -> Span {
     job.seconds.min(job.description.time_limit.unwrap_or(Span::MAX))
 }
 
-/// The jobs are in the order of submission, and each fits the pool.
-pub(super) fn play(jobs: &[&PastJob], processors: u32, policy: Policy) -> Vec<Simulated> {
+/// The jobs are in the order of submission, and each fits the pool. With them comes the energy.
+pub(super) fn play(
+    jobs: &[&PastJob],
+    processors: u32,
+    policy: Policy,
+    power: Power,
+) -> (Vec<Simulated>, f64) {
+    let mut next = jobs.first().map(|job| job.submitted);
     let mut pool = Pool {
         jobs,
         policy,
@@ -36,11 +45,12 @@ pub(super) fn play(jobs: &[&PastJob], processors: u32, policy: Policy) -> Vec<Si
         admitted: 0,
         started: 0,
         starts: vec![None; jobs.len()],
+        processors: Processors::new(power, processors, next.unwrap_or_default()),
         running: BTreeSet::new(),
     };
     pool.scheduler.set_node(NodeId(0), Resources { cpus: processors, memory: Size(0) }, true);
-    let mut next = jobs.first().map(|job| job.submitted);
     while let Some(now) = next {
+        pool.processors.advance(now);
         pool.finish(now);
         pool.admit(now);
         pool.start(now);
@@ -48,11 +58,17 @@ pub(super) fn play(jobs: &[&PastJob], processors: u32, policy: Policy) -> Vec<Si
             pool.start(now);
         }
         next = pool.next_event(now);
+        let mut review = pool.processors.review(now, &pool.scheduler);
+        while let Some(at) = review.filter(|&at| next.is_some_and(|next| at < next)) {
+            pool.processors.advance(at);
+            review = pool.processors.review(at, &pool.scheduler);
+        }
     }
-    let simulated = |(job, start): (&&PastJob, Option<Moment>)| {
-        Some(Simulated { id: job.id, submitted: job.submitted, start: start?, run: run_time(job) })
+    let simulated = |(job, times): (&&PastJob, Option<(Moment, Moment)>)| {
+        let ((allocated, start), run) = (times?, run_time(job));
+        Some(Simulated { id: job.id, submitted: job.submitted, start, boot_wait: start - allocated, run })
     };
-    jobs.iter().zip(pool.starts).filter_map(simulated).collect()
+    (jobs.iter().zip(pool.starts).filter_map(simulated).collect(), pool.processors.energy())
 }
 
 impl Pool<'_> {
@@ -61,6 +77,7 @@ impl Pool<'_> {
             && let Some((ended, index, slot)) = self.running.pop_first()
         {
             self.scheduler.release(slot);
+            self.processors.release(ended, self.jobs[index].description.cpus);
             if self.policy == Policy::Learned {
                 self.estimator.learn(&as_simulated(self.jobs[index], ended));
                 self.estimator.refit();
@@ -96,9 +113,11 @@ impl Pool<'_> {
     fn start(&mut self, now: Moment) {
         for start in self.scheduler.plan(now) {
             let index = start.job.0 as usize;
-            self.starts[index] = Some(now);
+            let run = run_time(self.jobs[index]);
+            let begins = self.processors.allocate(now, self.jobs[index].description.cpus, run);
+            self.starts[index] = Some((now, begins));
             self.started += 1;
-            self.running.insert((now + run_time(self.jobs[index]), index, start.slot));
+            self.running.insert((begins + run, index, start.slot));
         }
     }
 

@@ -37,7 +37,7 @@ pub async fn join(
     AgentBody(join): AgentBody<Join>,
 ) -> Result<Json<Joined>> {
     Node::check_name(&join.name)?;
-    super::users::join(&shared, invitee, join.name).await.map(|token| Json(Joined { token }))
+    super::users::join(&shared, invitee, join.name).await.map(Json)
 }
 
 /// For nodes: reports go up, and orders come down.

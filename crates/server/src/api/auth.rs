@@ -38,6 +38,8 @@ pub struct Invitee {
     pub users: Option<BTreeSet<String>>,
     /// It may take the place of a known node.
     pub replace: bool,
+    /// The node and the tag of the cloud instance that the token was made for.
+    pub instance: Option<(NodeId, String)>,
     /// The id of the join token.
     pub token: String,
     pub invited_by: String,
@@ -234,10 +236,12 @@ impl FromRequestParts<Arc<Shared>> for Invitee {
 
     async fn from_request_parts(parts: &mut Parts, shared: &Arc<Shared>) -> Result<Self> {
         let record = in_force(parts, shared, Kind::Join)?;
-        let Bearer::Invitee { users, replace } = record.bearer.clone() else {
-            return Err(wrong_kind("a join token"));
+        let (users, replace, instance) = match record.bearer.clone() {
+            Bearer::Invitee { users, replace } => (users, replace, None),
+            Bearer::Instance { node, tag } => (None, false, Some((node, tag))),
+            _ => return Err(wrong_kind("a join token")),
         };
         let (token, invited_by) = (record.id.clone(), record.created_by.clone());
-        Ok(Self { users, replace, token, invited_by, witness: shared.witness(parts) })
+        Ok(Self { users, replace, instance, token, invited_by, witness: shared.witness(parts) })
     }
 }

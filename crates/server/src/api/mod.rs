@@ -18,6 +18,7 @@ mod notices;
 mod output;
 mod plan;
 mod policy;
+mod power;
 mod rerun;
 mod samples;
 
@@ -84,6 +85,7 @@ fn routes() -> (Router<Arc<Shared>>, utoipa::openapi::OpenApi) {
         .routes(routes!(agent::bell))
         .merge(users::routes())
         .merge(policy::routes())
+        .merge(power::routes())
         .merge(files::routes())
         .merge(steps::routes())
         .merge(backup::routes())

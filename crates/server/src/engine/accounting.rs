@@ -1,6 +1,6 @@
 //! What goes into the ledger: runs, the cores that nodes offer, and how licences stand.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use dandori_model::{Gpus, JobId, Moment, Span, Wait};
 use dandori_schedule::{ClassId, Hindrance};
@@ -155,7 +155,7 @@ impl Engine {
         for node in changed.chain(is_due.then(|| self.nodes.values()).into_iter().flatten()) {
             if node.cluster().is_some() {
                 continue;
-            } else if node.silent_ticks > TICKS_IN_TIMEOUT {
+            } else if node.silent_ticks > TICKS_IN_TIMEOUT || node.is_given_up() {
                 set(&node.record.name, 0);
             } else if node.in_step {
                 set(&node.record.name, node.record.capacity.cpus);
@@ -185,10 +185,7 @@ impl Engine {
         }
         levels.retain(|_, amount| *amount > 0);
         let known = &mut self.accounting.of_licenses;
-        for level in known.keys().chain(levels.keys()).collect::<BTreeSet<_>>() {
-            let [from, to] = [&*known, &levels].map(|all| all.get(level).copied().unwrap_or(0));
-            self.changes.ledger.shifts.extend((from != to).then(|| Shift { level: level.clone(), from, to }));
-        }
+        self.changes.ledger.shifts.extend(Shift::between(known, &levels));
         *known = levels;
     }
 

@@ -23,6 +23,7 @@ impl Engine {
     /// Starts all that can start. Call it after each batch of events.
     pub fn plan(&mut self, now: Moment) {
         self.keep_reservations(now);
+        self.keep_outage(now);
         self.settle(now);
         let starts = self.scheduler.plan(now);
         let preempted: Vec<_> =
@@ -52,6 +53,7 @@ impl Engine {
             self.hold_ahead(now, node, job);
         }
         self.book_licenses(now);
+        self.note_warmth(now);
     }
 
     /// Asks for a job's held work back from wherever it is.
@@ -100,6 +102,11 @@ impl Engine {
         let members: Vec<_> =
             [(start.slot, start.devices)].into_iter().chain(start.others).map(member).collect();
         let Some((task, run, assignment)) = self.assign(now, start.job, members[0]) else { return };
+        if self.jobs.get(&start.job).is_some_and(|job| job.record.started.is_none())
+            && assignment.forward.is_none()
+        {
+            self.power.note_start(members.iter().map(|member| u64::from(member.room.cpus)).sum());
+        }
         if assignment.forward.is_some() {
             self.set_phase(now, task, Phase::Placed(Run { forwarded: now, ..run }));
             self.note_asked(&assignment);

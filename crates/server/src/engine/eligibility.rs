@@ -72,6 +72,8 @@ pub(super) enum Bar<'a> {
     },
     /// Somebody sits waiting for a job with a terminal.
     Bridge,
+    /// A job that is not staged cannot leave the site.
+    Cloud,
     User(&'a str),
     OtherAccount(&'a str),
     NoAccount(&'a str),
@@ -106,6 +108,9 @@ impl fmt::Display for Bar<'_> {
             ),
             Self::Bridge => {
                 write!(f, "is a bridge, which takes a job with a terminal only if --node names it")
+            }
+            Self::Cloud => {
+                write!(f, "is a cloud instance, which does not see its folder; give --stage or --input")
             }
             Self::User(user) => write!(f, "does not serve the user {user}"),
             Self::OtherAccount(account) => {
@@ -150,6 +155,8 @@ impl<'a> Sieve<'a> {
             Some(bar)
         } else if self.terms.has_terminal && placement.nodes.is_empty() && node.cluster().is_some() {
             Some(Bar::Bridge)
+        } else if node.is_staged_only && volume.is_some() {
+            Some(Bar::Cloud)
         } else if !record.serves(user) {
             Some(Bar::User(user))
         } else if record.traits.account.as_ref().is_some_and(|own| own != account) {

@@ -15,6 +15,9 @@ pub fn eviction_cause(eviction: Eviction) -> &'static str {
         Eviction::Preemption => "because its queue is best effort, and another job needed the room",
         Eviction::Reservation => "because a reservation of its node began",
         Eviction::Owner => "because its node's owner wanted the machine back",
+        Eviction::Outage => "because the cluster was stopped",
+        Eviction::Reclaim => "because the provider took its instance back",
+        Eviction::Budget => "because its pool reached its cap on spend",
         Eviction::Requeue { .. } => "because it was requeued",
     }
 }
@@ -63,7 +66,11 @@ impl Engine {
                 }
                 check_labels(&record.labels)?;
             }
+            NodeChange::Remove if record.power.pool.is_some() => return self.forget_instance(now, id),
             NodeChange::Remove => return self.remove_node(now, record),
+            NodeChange::Sleep => return self.sleep_now(now, id),
+            NodeChange::Wake => return self.wake_now(now, id),
+            NodeChange::Power(change) => return self.set_power(now, id, change),
         }
         self.changes.nodes.insert(id, record.clone());
         node.record = record;
@@ -98,15 +105,19 @@ impl Engine {
         }
         self.lose_touch(now, id);
         self.abandon_runs(now, id, "an admin removed it");
+        self.forget_node(id);
+        Ok(())
+    }
+
+    pub(super) fn forget_node(&mut self, id: NodeId) {
         self.nodes.entry(id).and_modify(|node| node.record.is_removed = true);
         self.review_node(id);
-        self.nodes.remove(&id);
+        self.enrol_in_power(id);
+        self.changes.nodes.extend(self.nodes.remove(&id).map(|node| (id, node.record)));
         // A run on several nodes holds its room on all until the last has gone.
         if self.scheduler.reserved(id).cpus == 0 {
             self.scheduler.remove_node(id);
         }
-        self.changes.nodes.insert(id, NodeRecord { is_removed: true, ..record });
-        Ok(())
     }
 
     pub(super) fn is_withheld(&self, run: RunId) -> bool {

@@ -13,6 +13,7 @@ use dandori_store::{Eviction, Phase, Run};
 
 use super::admission::suits;
 use super::eligibility::Bar;
+use super::power::OUTAGE;
 use super::{Engine, Job};
 
 #[derive(Debug, Clone, Default)]
@@ -117,14 +118,12 @@ impl Engine {
             }
         };
         let has_started = task.is_none() && job.record.started.is_some();
-        Explanation {
-            waiting: job
-                .obstacle(now, &self.classes)
-                .or_else(|| self.hindrance(now, job))
-                .or_else(|| self.scheduler.reason(id)),
-            question: (!has_started).then_some(Question { job: id, skip }),
-            ..Explanation::default()
+        let question = (!has_started).then_some(Question { job: id, skip });
+        if let Some(obstacle) = job.obstacle(now, &self.classes) {
+            return Explanation { question, ..waits(obstacle) };
         }
+        let waiting = self.hindrance(now, job).or_else(|| self.scheduler.reason(id));
+        self.with_power(now, job, Explanation { waiting, question, ..Explanation::default() })
     }
 
     /// What holds the job up, if it is a rule and not the lack of room.
@@ -132,6 +131,7 @@ impl Engine {
         let terms = &self.classes.get(job.class)?.terms;
         match self.scheduler.hindrance(job.record.id, now)? {
             Hindrance::Pool { pool, need, free } => self.wait_for_pool(pool, need, free),
+            Hindrance::Booking(OUTAGE) => Some(Wait::Outage { start: self.outage_start()? }),
             Hindrance::Booking(id) => {
                 let booked = self.policy.reservations.values().find(|booked| booked.id == id)?;
                 Some(Wait::NodesReserved { name: booked.reservation.name.clone() })
@@ -172,7 +172,7 @@ impl Engine {
     }
 
     /// Those of these jobs that wait for a time or for other jobs, and such jobs that they wait for in turn.
-    fn deferred(&self, now: Moment, mut open: BTreeSet<JobId>, depth: usize) -> Vec<Deferred> {
+    pub(super) fn deferred(&self, now: Moment, mut open: BTreeSet<JobId>, depth: usize) -> Vec<Deferred> {
         let mut deferred = Vec::new();
         // A job can only wait for earlier ones, so going down by id meets each once.
         while let Some(id) = open.pop_last() {

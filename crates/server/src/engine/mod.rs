@@ -22,6 +22,7 @@ mod nodes;
 mod packing;
 mod policy;
 mod pools;
+mod power;
 mod reservations;
 mod results;
 mod shares;
@@ -35,6 +36,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use dandori_model::wire::Order;
 use dandori_model::{Dependency, JobId, Moment, NodeId, RunId, Span, StepId, Target, TaskCounts};
 use dandori_schedule::{ClassId, PoolId, Scheduler, Slot};
+use dandori_store::usage::Level;
 use dandori_store::{Changes, JobRecord, Phase, TaskRecord, Unfinished};
 
 pub use actions::{Control, Declined};
@@ -44,6 +46,7 @@ pub use expectations::Underway;
 pub use explain::{Explanation, Stopping, Summary};
 pub use jobs::Submitter;
 pub use nodes::{NotApplied, TICKS_IN_TIMEOUT};
+pub use power::Errand;
 pub use standing::Health;
 
 /// The settings that the engine goes by.
@@ -66,6 +69,7 @@ pub struct Engine {
     shares: shares::Shares,
     accounting: accounting::Accounting,
     evidence: standing::Evidence,
+    power: power::Power,
     /// Removed nodes count too.
     last_node: u32,
     /// What is guessed of waiting jobs must be cut to size again.
@@ -119,11 +123,18 @@ struct RunEntry {
 impl Engine {
     /// Every node starts with a clean slate, so time that the server was down counts against none.
     pub fn load(now: Moment, stored: Unfinished, rules: Rules) -> Self {
+        let is_of_power =
+            |(level, _): &(Level, u64)| matches!(level, Level::Draw(_) | Level::Saving(_) | Level::Rent(_));
+        let (of_power, levels) = stored.levels.into_iter().partition(is_of_power);
+        let power = power::Power::new(stored.power, stored.rhythm, of_power);
         let mut engine =
-            Self { rules, accounting: accounting::Accounting::new(stored.levels), ..Self::default() };
-        for node in stored.nodes {
+            Self { rules, accounting: accounting::Accounting::new(levels), power, ..Self::default() };
+        for mut node in stored.nodes {
+            node.power.rest.iter_mut().flat_map(|rest| &mut rest.waking).for_each(|since| *since = now);
             engine.add_node(node);
         }
+        engine.nodes.values_mut().for_each(|node| node.power.idle_since = now);
+        engine.book_outage();
         for definition in stored.definitions {
             engine.adopt(definition);
         }
@@ -150,6 +161,8 @@ impl Engine {
     pub fn take_changes(&mut self, now: Moment) -> Changes {
         self.settle(now);
         self.book_cores(now);
+        self.power.has_news |= !self.changes.jobs.is_empty() || !self.changes.nodes.is_empty();
+        self.power.has_news |= !self.changes.definitions.is_empty();
         self.changes.ledger.at = now;
         let empty = Changes { counters: self.changes.counters, ..Changes::default() };
         std::mem::replace(&mut self.changes, empty)
@@ -163,7 +176,10 @@ impl Engine {
     /// When [`Self::plan`] is next due, if nothing else happens.
     pub fn next_plan(&self) -> Option<Moment> {
         let begin = self.begins.first().map(|&(moment, _)| moment);
-        [begin, self.scheduler.next_review(), self.next_reservation_change()].into_iter().flatten().min()
+        [begin, self.scheduler.next_review(), self.next_reservation_change(), self.next_outage_change()]
+            .into_iter()
+            .flatten()
+            .min()
     }
 
     /// The nodes of a run that may be going on, with their names. Its program runs on the first.

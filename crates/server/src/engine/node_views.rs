@@ -16,7 +16,9 @@ impl Node {
     pub(super) fn condition(&self) -> (NodeState, Option<String>) {
         let offline = |reason: &str| (NodeState::Offline, Some(reason.into()));
         let trouble = self.trouble.as_ref().or(self.standing.set_aside.as_ref().map(|(reason, _)| reason));
-        if self.silent_ticks > TICKS_IN_TIMEOUT && self.cluster().is_some() {
+        if let Some(condition) = self.power_condition() {
+            condition
+        } else if self.silent_ticks > TICKS_IN_TIMEOUT && self.cluster().is_some() {
             offline(
                 "It was silent past the node timeout. Jobs that had run for long stay its own for as long again.",
             )
@@ -56,8 +58,13 @@ impl Node {
 }
 
 impl Engine {
+    /// Without the vacant places of pools.
+    pub(super) fn shown_nodes(&self) -> impl Iterator<Item = &Node> {
+        self.nodes.values().filter(|node| !node.is_vacant())
+    }
+
     pub fn nodes(&self) -> Vec<model::Node> {
-        let mut nodes: Vec<_> = self.nodes.values().map(|node| self.view_of(node)).collect();
+        let mut nodes: Vec<_> = self.shown_nodes().map(|node| self.view_of(node)).collect();
         nodes.sort_by(|a, b| a.name.cmp(&b.name));
         nodes
     }
@@ -65,8 +72,8 @@ impl Engine {
     pub fn search_nodes(&self, search: &NodeSearch) -> NodePage {
         let words: Vec<_> = search.q.split_whitespace().map(str::to_lowercase).collect();
         let (mut page, mut found) = (NodePage::default(), Vec::new());
-        for (&id, node) in &self.nodes {
-            let state = node.condition().0;
+        for node in self.shown_nodes() {
+            let (id, state) = (node.record.id, node.condition().0);
             *page.states.entry(state).or_default() += 1;
             if state != NodeState::Offline && node.gpu_count() > 0 {
                 page.gpus += node.gpu_count();
@@ -146,6 +153,7 @@ impl Engine {
             users,
             account: traits.account,
             bridge,
+            power: self.power_of(node),
         }
     }
 }

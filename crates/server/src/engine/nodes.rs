@@ -6,14 +6,19 @@ mod states;
 use std::collections::{BTreeSet, HashSet};
 
 use dandori_model::learn::Forecast;
-use dandori_model::wire::{Begun, Course, Exchange, Hello, Order, Report, Sampled, Serial, Signal, Steering};
-use dandori_model::{Invalid, Moment, NodeId, Resources, RunId};
-use dandori_store::{AttemptChange, NodeRecord, Phase, TaskRecord};
+use dandori_model::wire::{
+    Begun, Course, Exchange, Hello, Order, Report, STOPPING, Sampled, Serial, Signal, Steering,
+};
+use dandori_model::{Invalid, Moment, NodeId, Resources, RunId, Span};
+use dandori_store::{AttemptChange, Eviction, NodeRecord, Phase, TaskRecord};
 
 use super::Engine;
 use super::bridges::Bridging;
+use super::power::Powering;
 use super::standing::Standing;
 
+/// A sleeping node is taken to lack a folder or an account for this much longer, since each try costs a boot.
+const RESPITE: Span = Span::seconds(3600);
 /// Silence is counted in ticks and not by the clock, so that a pause of the server, however long, is one tick.
 pub const TICKS_IN_TIMEOUT: u32 = 8;
 /// A live agent calls every three ticks at most. After this many, work sent to it would probably be stranded.
@@ -47,6 +52,9 @@ pub(super) struct Node {
     pub sampling: series::Sampling,
     states: states::States,
     pub bridging: Bridging,
+    pub power: Powering,
+    /// It is known to see no user's folder.
+    pub is_staged_only: bool,
 }
 
 /// Why an exchange changed nothing.
@@ -58,12 +66,13 @@ pub enum NotApplied {
 }
 
 impl Node {
-    fn takes_work(&self) -> bool {
+    pub(super) fn takes_work(&self) -> bool {
         let is_kept_back = self.record.drain.is_some() || self.record.traits.withheld.is_some();
         self.in_step
             && self.trouble.is_none()
             && self.stale.is_empty()
             && !is_kept_back
+            && self.is_powered()
             && self.standing.set_aside.is_none()
     }
 
@@ -83,9 +92,17 @@ impl Node {
 
     /// Whether a job may wait for it on the strength of a guess.
     pub(super) fn is_counted_on(&self) -> bool {
-        self.has_called()
-            && !self.record.is_removed
-            && self.idle_ticks.max(self.silent_ticks) <= TICKS_IN_TIMEOUT
+        let is_working = !self.is_off() && self.idle_ticks.max(self.silent_ticks) <= TICKS_IN_TIMEOUT;
+        self.has_called() && !self.record.is_removed && (is_working || self.is_dormant())
+    }
+
+    /// For the place of an instance that has gone. What it was found to lack is kept.
+    pub(super) fn forget_agent(&mut self) {
+        (self.record.life, self.record.drain, self.record.version) = (None, None, String::new());
+        (self.last_serial, self.last_heard, self.trouble, self.forecast) = (None, None, None, None);
+        (self.silent_ticks, self.idle_ticks, self.skew, self.standing.set_aside) = (0, 0, 0.0, None);
+        self.stale.clear();
+        self.signals.clear();
     }
 }
 
@@ -116,6 +133,8 @@ impl Engine {
             sampling: Default::default(),
             states: Default::default(),
             bridging: Bridging::default(),
+            power: Powering::new(self.is_halted()),
+            is_staged_only: false,
         };
         self.nodes.insert(id, node);
         self.tell_scheduler(id);
@@ -127,9 +146,15 @@ impl Engine {
     /// A name that is known, and not in use now, is taken over with all its history. The node may run only the
     /// jobs of `users`, if they are given.
     pub fn join(&mut self, name: &str, users: Option<BTreeSet<String>>) -> Result<NodeId, Invalid> {
+        if self.nodes.values().any(|node| node.record.name == name && node.record.power.pool.is_some()) {
+            return Err(Invalid(format!(
+                "a pool has the name {name} for an instance; choose another with --name"
+            )));
+        }
         let id = self.node_named(name).unwrap_or(NodeId(self.last_node + 1));
         if !self.nodes.contains_key(&id) {
             self.add_node(NodeRecord::new(id, name));
+            self.book_outage();
         }
         let Some(node) = self.nodes.get_mut(&id).filter(|node| !node.in_step) else {
             return Err(Invalid(format!(
@@ -159,9 +184,21 @@ impl Engine {
 
     pub fn exchange(&mut self, now: Moment, id: NodeId, exchange: Exchange) -> Result<(), NotApplied> {
         let Exchange {
-            serial, hello, trouble, reports, gauges, is_out_of_memory, survey, traits, ready, ..
+            serial,
+            hello,
+            trouble,
+            mut reports,
+            gauges,
+            is_out_of_memory,
+            survey,
+            traits,
+            ready,
+            watts,
+            ..
         } = exchange;
-        let node = self.nodes.get_mut(&id).ok_or(NotApplied::Superseded)?;
+        let is_reclaimed = trouble.as_deref() == Some(STOPPING) && self.is_being_reclaimed(id, &mut reports);
+        let node =
+            self.nodes.get_mut(&id).filter(|node| !node.is_given_up()).ok_or(NotApplied::Superseded)?;
         let is_reborn = !node.in_step
             && hello.as_ref().is_some_and(|hello| node.record.life.as_ref() != Some(&hello.life));
         if node.last_serial.is_some_and(|last| serial <= last) && !is_reborn {
@@ -175,19 +212,27 @@ impl Engine {
             return Err(NotApplied::WantsHello);
         }
         if node.last_serial.is_none_or(|last| last.session != serial.session) {
-            node.standing = Standing::default();
+            node.power.idle_since = now;
+            if node.record.power.pool.is_none() {
+                node.standing = Standing::default();
+            }
         }
         (node.last_serial, node.trouble) = (Some(serial), trouble);
         node.skew = (exchange.now - now).as_seconds() - (now - exchange.now).as_seconds();
         let (has_news, was_withheld) =
             (hello.is_some() || traits.is_some(), node.record.traits.withheld.is_some());
+        let mut is_new_bridge = false;
         if let Some(traits) = traits.filter(|traits| *traits != node.record.traits) {
-            // Waiting jobs are told what they need of a cluster only while there is a bridge.
-            self.has_new_ceilings |= traits.cluster.is_some() && node.cluster().is_none();
+            is_new_bridge = traits.cluster.is_some() && node.cluster().is_none();
             node.record.traits = traits;
             self.changes.nodes.insert(id, node.record.clone());
         }
         let is_withheld = node.record.traits.withheld.is_some();
+        if is_new_bridge {
+            // Waiting jobs are told what they need of a cluster only while there is a bridge.
+            self.has_new_ceilings = true;
+            self.book_outage();
+        }
         self.heard(now, id);
         // Only the difference between two of the node's moments means anything here.
         let corrected = |moment: Moment| now - (exchange.now - moment);
@@ -197,6 +242,7 @@ impl Engine {
             self.hello(now, id, hello);
         }
         self.review_signals(id, has_said_hello);
+        self.power_heard(now, id, has_said_hello, watts);
         if let Some(mut survey) = survey {
             survey.forecast.iter_mut().for_each(|forecast| forecast.made = corrected(forecast.made));
             self.surveyed(id, survey);
@@ -225,6 +271,9 @@ impl Engine {
         }
         gauges.into_iter().for_each(|gauge| self.gauged(now, id, gauge));
         self.relieve(now, id, is_out_of_memory);
+        if is_reclaimed {
+            self.end_instance(now, id, Some(Eviction::Reclaim));
+        }
         self.tell_scheduler(id);
         self.note_state(now, id);
         Ok(())
@@ -254,9 +303,11 @@ impl Engine {
         let (mut notable, mut changed) = (Vec::new(), Vec::new());
         for (&id, node) in &mut self.nodes {
             node.sampling.retain(&node.runs);
-            node.silent_ticks = node.silent_ticks.saturating_add(1);
+            let is_away = node.is_off() && !node.in_step && node.runs.is_empty();
+            node.silent_ticks = if is_away { 0 } else { node.silent_ticks.saturating_add(1) };
             node.idle_ticks = if node.takes_work() { 0 } else { node.idle_ticks.saturating_add(1) };
-            if node.standing.expire(now) || node.bounds_guesses() != node.counted_as.is_some() {
+            let respite = if node.record.power.rest.is_some() { RESPITE } else { Span::ZERO };
+            if node.standing.expire(now - respite) || node.bounds_guesses() != node.counted_as.is_some() {
                 changed.push(id);
             }
             notable.extend(
@@ -277,6 +328,7 @@ impl Engine {
             self.lose_touch(now, id);
             if silent_ticks > TICKS_IN_TIMEOUT {
                 log::warn!("node {} is lost: it was silent past the node timeout", self.node_name(id));
+                self.lose_silent_instance(now, id);
                 for run in self.runs_on(id).into_iter().filter(|_| !self.is_bridge(id)).collect::<Vec<_>>() {
                     self.lose(now, id, run, "it was silent past the node timeout", true);
                 }
@@ -383,7 +435,7 @@ impl Engine {
         }
     }
 
-    fn tell_gpus(&mut self, id: NodeId) {
+    pub(super) fn tell_gpus(&mut self, id: NodeId) {
         if let Some(node) = self.nodes.get(&id).filter(|node| node.has_called()) {
             let gpus = || node.record.traits.gpus.iter();
             let usable = gpus().filter(|gpu| !gpu.is_taken).map(|gpu| gpu.number).collect();
@@ -395,6 +447,7 @@ impl Engine {
         if let Some(node) = self.nodes.get(&id).filter(|node| node.has_called()) {
             self.scheduler.set_bridge(id, node.cluster(), node.in_step, &node.record.waits);
             self.scheduler.set_node(id, node.record.capacity, node.takes_work());
+            self.enrol_in_power(id);
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Queues, projects, licences and reservations, as admins define them.
+//! Queues, projects, licences, reservations and cloud pools, as admins define them.
 
 use std::collections::BTreeMap;
 
@@ -60,6 +60,7 @@ impl Engine {
             Kind::Reservation => {
                 policy.reservations.get(name).map(|it| Definition::Reservation(it.reservation.clone()))
             }
+            Kind::Pool => self.cloud_pool(name).map(|pool| Definition::Pool(Box::new(pool.clone()))),
         }
     }
 
@@ -77,6 +78,7 @@ impl Engine {
         }
         match &definition {
             Definition::Reservation(reservation) => self.check_reservation(now, reservation)?,
+            Definition::Pool(pool) => self.check_pool(pool)?,
             Definition::Queue(queue) => {
                 if let Some(project) = queue.projects.iter().find(|name| !projects.contains_key(*name)) {
                     return Err(unknown(Kind::Project, project));
@@ -95,6 +97,7 @@ impl Engine {
             Definition::Queue(queue) => drop(self.policy.queues.insert(queue.name.clone(), queue)),
             Definition::Project(project) => drop(self.policy.projects.insert(project.name.clone(), project)),
             Definition::Reservation(reservation) => self.book(reservation),
+            Definition::Pool(pool) => self.adopt_pool(*pool),
             Definition::License(license) => {
                 let outside = match self.policy.licenses.remove(&license.name) {
                     _ if license.probe.is_none() => Ok(0),
@@ -116,7 +119,7 @@ impl Engine {
             Kind::Queue => !is_default && queue_name(placement) == name,
             Kind::Project => placement.project.as_deref() == Some(name),
             Kind::License => placement.licenses.contains_key(name),
-            Kind::Reservation => false,
+            Kind::Reservation | Kind::Pool => false,
         };
         if let Some(job) = self.jobs.values().find(|job| names_it(&job.record.placement)) {
             return Err(Invalid(format!(
@@ -137,6 +140,7 @@ impl Engine {
             Kind::Project => drop(self.policy.projects.remove(name)),
             Kind::License => drop(self.policy.licenses.remove(name)),
             Kind::Reservation => self.unbook(name),
+            Kind::Pool => self.check_is_empty(name).map(|()| self.drop_pool(name))?,
         }
         self.changes.definitions.insert((kind, name.into()), None);
         self.apply_policy(now);

@@ -8,7 +8,7 @@ use dandori_store::{AttemptChange, AttemptRecord, Eviction, Kept, Limits, Phase,
 
 use super::Engine;
 use super::gangs::Departure;
-use super::verdicts::{failure, judge};
+use super::verdicts::{evicted, failure, judge};
 
 /// An attempt's end, before it is known what follows from it.
 struct Outcome {
@@ -171,8 +171,11 @@ impl Engine {
         let Some(started) = run.started else {
             return self.set_phase(now, task, self.phase_without_run(task.job, run, lost));
         };
-        let verdict =
-            failure(Cause::NodeLost, format!("Node {} was lost: {why}.", self.node_name(node)), None);
+        let name = self.node_name(node);
+        let verdict = match run.eviction {
+            Some(eviction @ (Eviction::Reclaim | Eviction::Budget)) => evicted(eviction, &name, None),
+            _ => failure(Cause::NodeLost, format!("Node {name} was lost: {why}."), None),
+        };
         let report = self.gang(run.id).and_then(|gang| gang.report.clone());
         let output = report.map(|report| [report.stdout, report.stderr]);
         self.conclude(

@@ -36,6 +36,7 @@ pub(super) struct Standing {
     pub set_aside: Option<(String, Moment)>,
 }
 
+#[derive(Clone)]
 struct Missing {
     /// In the node's words.
     problem: String,
@@ -49,6 +50,22 @@ impl Standing {
 
     pub fn lacks_account(&self, account: &str) -> Option<&str> {
         self.accounts.get(account).map(|it| &*it.problem)
+    }
+
+    /// Only its missing folders, or only its missing accounts.
+    pub fn lacks_until(&self, kind: Lack, until: Moment) -> Self {
+        let lasting = |(name, it): (&String, &Missing)| (name.clone(), Missing { until, ..it.clone() });
+        let [volumes, accounts] = [(&self.volumes, Lack::Folder), (&self.accounts, Lack::Account)]
+            .map(|(all, of)| all.iter().filter(|_| of == kind).map(lasting).collect());
+        Self { volumes, accounts, ..Self::default() }
+    }
+
+    /// Says whether any is new to it.
+    pub fn take_over(&mut self, lacks: &Self) -> bool {
+        let before = self.volumes.len() + self.accounts.len();
+        self.volumes.extend(lacks.volumes.clone());
+        self.accounts.extend(lacks.accounts.clone());
+        self.volumes.len() + self.accounts.len() > before
     }
 
     /// Says whether anything has run out.
@@ -91,6 +108,8 @@ impl Node {
     fn health(&self) -> Health {
         match (&self.trouble, &self.standing.set_aside) {
             _ if self.record.drain.is_some() || !self.has_called() => Health::Unknown,
+            _ if let Some(failure) = self.failure_to_wake() => Health::Ailing(Ailment::Unhealthy, failure),
+            _ if self.is_off() => Health::Unknown,
             _ if self.silent_ticks > TICKS_IN_TIMEOUT => {
                 Health::Ailing(Ailment::Lost, "It was silent past the node timeout.".into())
             }
@@ -117,7 +136,7 @@ struct Program {
 impl Engine {
     /// Of each node, by its name.
     pub fn health(&self) -> impl Iterator<Item = (&str, Health)> {
-        self.nodes.values().map(|node| (&*node.record.name, node.health()))
+        self.shown_nodes().map(|node| (&*node.record.name, node.health()))
     }
 
     /// The node could not begin a task of this job.
@@ -134,9 +153,11 @@ impl Engine {
         if lack != Lack::Health {
             job.record.nodes.remove(&node.record.name);
         }
+        let submitted = job.record.submitted;
         self.recall_from(id);
         self.tell_scheduler(id);
         self.review_node(id);
+        self.share_lacks(now, id, lack, submitted);
     }
 
     /// Sets a node aside if all fails there, and the same program fails nowhere else and succeeds somewhere.

@@ -64,7 +64,7 @@ impl Engine {
     }
 
     pub fn node_named(&self, name: &str) -> Option<NodeId> {
-        self.nodes.values().find(|node| node.record.name == name).map(|node| node.record.id)
+        self.shown_nodes().find(|node| node.record.name == name).map(|node| node.record.id)
     }
 
     pub fn ask_for_survey(&mut self, id: NodeId) {

@@ -73,7 +73,10 @@ impl Engine {
                 for node in
                     entry.iter().flat_map(|entry| &entry.beside).map(|slot| slot.node).chain([run.node])
                 {
-                    self.nodes.get_mut(&node).map(|node| node.runs.remove(&run.id));
+                    self.nodes.entry(node).and_modify(|node| {
+                        node.runs.remove(&run.id);
+                        node.power.idle_since = now;
+                    });
                 }
                 watched = entry.filter(|_| task.phase.run().is_some_and(|next| next.id == run.id));
                 if watched.is_none() {

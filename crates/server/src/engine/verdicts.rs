@@ -2,7 +2,7 @@
 
 use dandori_model::wire::{Ending, Exit};
 use dandori_model::{Cause, State, Verdict};
-use dandori_store::Run;
+use dandori_store::{Eviction, Run};
 
 use super::eviction_cause;
 
@@ -43,10 +43,7 @@ pub(super) fn judge(ending: Ending, run: Run, node: &str) -> (State, Verdict) {
             format!("It was ended on {node}: {}.", problem.trim_end_matches('.')),
             Some(exit),
         ),
-        Ending::Stopped(exit) if let Some(eviction) = run.eviction => {
-            let reason = format!("It was evicted from {node} {}.", eviction_cause(eviction));
-            failure(Cause::Evicted, reason, Some(exit))
-        }
+        Ending::Stopped(exit) if let Some(eviction) = run.eviction => evicted(eviction, node, Some(exit)),
         Ending::Stopped(exit) => {
             failure(Cause::NodeLost, format!("Node {node} was told to stop it as stale."), Some(exit))
         }
@@ -66,6 +63,10 @@ pub(super) fn judge(ending: Ending, run: Run, node: &str) -> (State, Verdict) {
         ),
     };
     (State::Failed, verdict)
+}
+
+pub(super) fn evicted(eviction: Eviction, node: &str, exit: Option<Exit>) -> Verdict {
+    failure(Cause::Evicted, format!("It was evicted from {node} {}.", eviction_cause(eviction)), exit)
 }
 
 pub(super) fn failure(cause: Cause, reason: String, exit: Option<Exit>) -> Verdict {

@@ -15,7 +15,7 @@ use crate::engine::Rules;
 use crate::learning::{self, Learning};
 use crate::shared::Shared;
 use crate::signals::Signals;
-use crate::{api, chores, notices, revising, samples, usage};
+use crate::{api, chores, notices, revising, samples, steward, usage};
 
 pub struct Term {
     runtime: Runtime,
@@ -86,6 +86,7 @@ impl Term {
         runtime.spawn(learning::learn(Arc::clone(&shared)));
         runtime.spawn(learning::refit(Arc::clone(&shared)));
         runtime.spawn(revising::revise(Arc::clone(&shared)));
+        runtime.spawn(steward::tend(Arc::clone(&shared)));
         runtime.spawn(usage::keep(Arc::clone(&shared)));
         runtime.spawn(samples::keep(Arc::clone(&shared)));
         runtime.spawn(notices::deliver(Arc::clone(&shared)));

@@ -123,6 +123,7 @@ impl World {
         };
         bridge.serial.sequence += 1;
         let exchange = Exchange {
+            watts: None,
             protocol: PROTOCOL,
             serial: bridge.serial,
             now,

@@ -111,6 +111,7 @@ fn reason_to_wait(wait: &Wait) -> &'static str {
         Wait::Dependency { .. } => "Dependency",
         Wait::ArrayCap { .. } => "JobArrayTaskLimit",
         Wait::NoNodes | Wait::NodesDown | Wait::NodesReserved { .. } => "ReqNodeNotAvail",
+        Wait::Unwoken { .. } | Wait::Outage { .. } => "ReqNodeNotAvail",
         Wait::TooLarge => "PartitionConfig",
         Wait::Reserved { .. } => "Priority",
         Wait::License { .. } => "Licenses",

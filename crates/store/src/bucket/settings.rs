@@ -107,7 +107,8 @@ impl BucketSettings {
     }
 }
 
-fn read_keys(path: &Path) -> Result<Credentials, String> {
+/// Of AWS, or of a service that signs as it does.
+pub fn read_keys(path: &Path) -> Result<Credentials, String> {
     if path.is_relative() {
         return Err("give its whole path, from /".into());
     }

@@ -15,7 +15,7 @@ use crate::{Reader, Result, Store};
 /// The entries of one step, and the most that a report adds up by itself.
 pub(super) const STEP: usize = 20_000;
 
-const LEVELS: [Sum; 2] = [Sum::Capacity, Sum::Starved];
+const LEVELS: [Sum; 5] = [Sum::Capacity, Sum::Starved, Sum::Draw, Sum::Saving, Sum::Rent];
 
 /// One step.
 pub struct Fold {

@@ -179,6 +179,9 @@ impl Ledger {
                 Level::Taken(license) => (2, license, ""),
                 Level::Full(license) => (3, license, ""),
                 Level::Starved { license, user } => (4, license, &**user),
+                Level::Draw(node) => (5, node, ""),
+                Level::Saving(node) => (6, node, ""),
+                Level::Rent(node) => (7, node, ""),
             };
             [kind, *from, *to].into_iter().for_each(|number| bytes.number(number));
             bytes.text(name);
@@ -204,6 +207,9 @@ impl Ledger {
                 (2, license, _) => Level::Taken(license),
                 (3, license, _) => Level::Full(license),
                 (4, license, user) => Level::Starved { license, user },
+                (5, node, _) => Level::Draw(node),
+                (6, node, _) => Level::Saving(node),
+                (7, node, _) => Level::Rent(node),
                 _ => return None,
             };
             Some(Shift { level, from, to })

@@ -129,11 +129,12 @@ impl<'a> Postings<'a> {
 
     fn add_shift(&mut self, at: Moment, shift: &'a Shift) {
         let of_license = |name| Account::of_everyone(Grouping::License, name);
+        let of_node = |name| vec![Account::total(""), Account::of_everyone(Grouping::Node, name)];
         let (accounts, level, moments) = match &shift.level {
-            Level::Cores(node) => {
-                let accounts = vec![Account::total(""), Account::of_everyone(Grouping::Node, node)];
-                (accounts, Sum::Capacity, Sum::CapacityMoments)
-            }
+            Level::Cores(node) => (of_node(node), Sum::Capacity, Sum::CapacityMoments),
+            Level::Draw(node) => (of_node(node), Sum::Draw, Sum::DrawMoments),
+            Level::Saving(node) => (of_node(node), Sum::Saving, Sum::SavingMoments),
+            Level::Rent(node) => (of_node(node), Sum::Rent, Sum::RentMoments),
             Level::Seats(name) => (vec![of_license(name)], Sum::Capacity, Sum::CapacityMoments),
             Level::Taken(name) => (vec![of_license(name)], Sum::Taken, Sum::TakenMoments),
             Level::Full(name) => (vec![of_license(name)], Sum::Full, Sum::FullMoments),

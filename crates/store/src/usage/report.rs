@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 
 use dandori_model::usage::{
-    CHARTED, Grain, Grouping, Period, Rates, SeatUsage, UsageChart, UsageLine, UsageReport, UsageSeries,
+    CHARTED, Energy, Grain, Grouping, Period, Rates, SeatUsage, UsageChart, UsageLine, UsageReport,
+    UsageSeries,
 };
 use dandori_model::{Gpus, Moment, Span};
 
@@ -45,7 +46,7 @@ struct Books<'a> {
     /// Empty for everyone.
     user: &'a str,
     now: Moment,
-    has_rates: bool,
+    rates: &'a Rates,
 }
 
 impl Reader {
@@ -62,19 +63,11 @@ impl Reader {
             rows.push(going_on);
         }
         let unfolded = Postings::new(self, rates, &rows)?;
-        let books = Books {
-            reader: self,
-            unfolded,
-            by,
-            user: user.unwrap_or_default(),
-            now,
-            has_rates: rates.are_set(),
-        };
+        let books = Books { reader: self, unfolded, by, user: user.unwrap_or_default(), now, rates };
         let period = period.since(self.first_booked()?.unwrap_or(now));
 
         let cluster = books.stretch(Account::total(""), period)?;
-        let total =
-            books.stretch(Account::total(books.user), period)?.line("total", &cluster, books.has_rates);
+        let total = books.stretch(Account::total(books.user), period)?.line("total", &cluster, rates);
         let mut lines = books.lines(period, &cluster)?;
         let chart = columns.map(|columns| books.chart(&lines, columns(period), period.to)).transpose()?;
         let more = lines.len().saturating_sub(limit) as u64;
@@ -89,7 +82,7 @@ impl Reader {
             lines,
             more,
             total,
-            cluster: cluster.line("cluster", &cluster, books.has_rates),
+            cluster: cluster.line("cluster", &cluster, rates),
             chart,
         }))
     }
@@ -151,7 +144,8 @@ impl Books<'_> {
         let mut lines = Vec::new();
         for name in self.names(period.from)? {
             let own = self.stretch(self.account(&name), period)?;
-            if own.runs() == 0 && own.held(Sum::Capacity) + own.held(Sum::Starved) == 0.0 {
+            let levels = [Sum::Capacity, Sum::Starved, Sum::Rent];
+            if own.runs() == 0 && levels.iter().all(|&level| own.held(level) == 0.0) {
                 continue;
             }
             let whole = match self.by {
@@ -159,7 +153,7 @@ impl Books<'_> {
                 _ if self.user.is_empty() => &own,
                 _ => &self.stretch(Account::of_everyone(self.by, &name), period)?,
             };
-            let line = own.line(&name, whole, self.has_rates);
+            let line = own.line(&name, whole, self.rates);
             lines.push(if self.by == Grouping::License { own.with_seats(line, whole) } else { line });
         }
         lines.sort_by(|a, b| b.seconds().total_cmp(&a.seconds()));
@@ -235,7 +229,7 @@ impl Stretch {
     }
 
     /// `whole` is the account that has the capacity.
-    fn line(&self, name: &str, whole: &Self, has_rates: bool) -> UsageLine {
+    fn line(&self, name: &str, whole: &Self, rates: &Rates) -> UsageLine {
         let ratio =
             |part, all| (self.added(all) > 0).then(|| self.added(part) as f64 / self.added(all) as f64);
         let mean_wait = ratio(Sum::Wait, Sum::RunsBegun).map(|micros| Span::micros(micros.round() as i64));
@@ -258,8 +252,23 @@ impl Stretch {
             cpu_efficiency: ratio(Sum::CpuTime, Sum::MeasuredCoreTime),
             memory_efficiency: ratio(Sum::PeakMemoryTime, Sum::MeasuredMemoryTime),
             time_efficiency: ratio(Sum::TimeTaken, Sum::TimeAllowed),
-            cost: has_rates.then(|| self.added(Sum::Cost) as f64 / COST_PARTS),
+            cost: rates.are_set().then(|| self.added(Sum::Cost) as f64 / COST_PARTS),
             seats: None,
+            energy: self.energy(rates),
+        }
+    }
+
+    fn energy(&self, rates: &Rates) -> Energy {
+        // Milliwatts for kilowatts, and millionths for money.
+        let hourly = |level| self.held(level) / 3600.0 / 1e6;
+        let is_known = hourly(Sum::Draw) + hourly(Sum::Saving) > 0.0;
+        let [kwh, kwh_saved] = [Sum::Draw, Sum::Saving].map(|level| is_known.then(|| hourly(level)));
+        Energy {
+            kwh,
+            kwh_saved,
+            energy_cost: rates.of_energy(kwh),
+            energy_cost_saved: rates.of_energy(kwh_saved),
+            cloud_cost: Some(hourly(Sum::Rent)).filter(|&cost| cost > 0.0),
         }
     }
 

@@ -42,9 +42,15 @@ pub enum Sum {
     FullMoments,
     Starved,
     StarvedMoments,
+    Draw,
+    DrawMoments,
+    Saving,
+    SavingMoments,
+    Rent,
+    RentMoments,
 }
 
-const SUMS: usize = Sum::StarvedMoments as usize + 1;
+const SUMS: usize = Sum::RentMoments as usize + 1;
 
 /// What is kept at its highest.
 #[derive(Debug, Clone, Copy)]
@@ -76,12 +82,12 @@ impl Sums {
     }
 
     pub fn pack(&self, bytes: &mut Packer) {
-        bytes.number(self.0.iter().rev().fold(0_u32, |present, &sum| present << 1 | u32::from(sum != 0)));
+        bytes.number(self.0.iter().rev().fold(0_u64, |present, &sum| present << 1 | u64::from(sum != 0)));
         self.0.iter().filter(|&&sum| sum != 0).for_each(|&sum| bytes.number(sum));
     }
 
     pub fn add_packed(&mut self, bytes: &mut Unpacker) -> Option<()> {
-        let mut present: u32 = bytes.number()?;
+        let mut present: u64 = bytes.number()?;
         while present != 0 {
             let sum = self.0.get_mut(present.trailing_zeros() as usize)?;
             *sum = sum.checked_add(bytes.number()?)?;

@@ -12,6 +12,7 @@ mod notices;
 mod overview;
 mod planning;
 mod policy;
+mod power;
 mod samples;
 mod usage;
 
@@ -31,5 +32,6 @@ pub fn routes() -> Routes {
         .merge(overview::routes())
         .merge(planning::routes())
         .merge(policy::routes())
+        .merge(power::routes())
         .merge(usage::routes())
 }

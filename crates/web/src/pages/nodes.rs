@@ -20,6 +20,8 @@ pub fn routes() -> Routes {
         .route("/nodes/{name}", get(detail::page))
         .route("/nodes/{name}/drain", post(changes::drain))
         .route("/nodes/{name}/resume", post(changes::resume))
+        .route("/nodes/{name}/sleep", post(changes::sleep))
+        .route("/nodes/{name}/wake", post(changes::wake))
         .route("/nodes/{name}/label", post(changes::label))
         .route("/nodes/{name}/remove", post(changes::remove))
 }

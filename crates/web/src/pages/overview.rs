@@ -89,7 +89,8 @@ fn figures(totals: &Totals) -> Markup {
 }
 
 fn troubles(plan: &Plan, licenses: &[LicenseStatus]) -> Markup {
-    let unnamed = (plan.totals.nodes - plan.totals.nodes_up).saturating_sub(plan.ailing.len() as u64);
+    let unnamed = (plan.totals.nodes - plan.totals.nodes_up - plan.totals.nodes_resting)
+        .saturating_sub(plan.ailing.len() as u64);
     let licenses: Vec<_> =
         licenses.iter().filter_map(|it| Some((&it.license.name, it.trouble.as_ref()?))).collect();
     html! {

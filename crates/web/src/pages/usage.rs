@@ -15,6 +15,7 @@ use serde::{Deserialize, Serialize};
 use crate::icons::Icon;
 use crate::trouble::{Result, Trouble};
 use crate::visit::{Query, Visit};
+use crate::words::money;
 use crate::{Routes, parts, words};
 
 const INCOMPLETE: &str =
@@ -104,6 +105,7 @@ async fn page(visit: Visit, Query(view): Query<View>) -> Result {
         @if let Some(warning) = &rates_warning { p.notice.warn #rates { (words::sentence(warning)) } }
         @if !report.is_complete { p.notice.warn #incomplete { (INCOMPLETE) } }
         (figures(&visit, &report))
+        @if report.cluster.energy != Default::default() { div.figures #energy { (super::power::energy(&report, "")) } }
         @if report.lines.is_empty() {
             section.card { (nothing(&visit, &view, report.by)) }
         } @else if report.by == Grouping::License {
@@ -187,15 +189,6 @@ impl TimeUnit {
     fn write(self, seconds: f64) -> String {
         let amount = seconds / self.seconds;
         if amount > 0.0 && amount < 0.005 { "<0.01".into() } else { words::amount(amount) }
-    }
-}
-
-fn money(cost: f64) -> String {
-    let cents = (cost * 100.0).round() as u64;
-    if cents == 0 && cost > 0.0 {
-        "<0.01".into()
-    } else {
-        format!("{}.{:02}", words::count(cents / 100), cents % 100)
     }
 }
 

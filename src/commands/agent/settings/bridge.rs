@@ -8,7 +8,7 @@ use dandori_model::bridge::System;
 use super::AgentSettings;
 
 /// They tell of a machine that runs jobs itself.
-const NOT_FOR_A_BRIDGE: [&str; 8] = [
+const NOT_FOR_A_BRIDGE: [&str; 11] = [
     "gpu_devices",
     "scratch",
     "address",
@@ -17,6 +17,9 @@ const NOT_FOR_A_BRIDGE: [&str; 8] = [
     "idle_load",
     "idle_command",
     "on_reclaim",
+    "sleep_after",
+    "sleep_command",
+    "watts_command",
 ];
 const FOR_ANY_BRIDGE: [&str; 3] = ["partition", "max_jobs", "poll"];
 const FOR_A_BATCH_SYSTEM: [&str; 4] = ["submit_args", "bridge_folder", "pilots", "pilot_idle"];

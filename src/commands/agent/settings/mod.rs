@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 use dandori_agent::sense::{HealthCheck, Lending, Terms};
+use dandori_agent::sleep::Sleeping;
 use dandori_bridge::outlet;
 use dandori_model::bridge::System;
 use dandori_model::{Size, Span, check_labels, limits};
@@ -80,6 +81,16 @@ pub struct AgentSettings {
     #[arg(long, value_name = "WHAT", help_heading = LENDING)]
     on_reclaim: Option<OnReclaim>,
 
+    /// Let the machine sleep after this long with no job, login or outside load
+    #[arg(long, value_name = "SPAN", help_heading = POWER)]
+    sleep_after: Option<Written<Pause>>,
+    /// What suspends it or shuts it down. Alone, it serves only an admin's commands [default: systemctl suspend]
+    #[arg(long, value_name = "CMD", help_heading = POWER)]
+    sleep_command: Option<Written<ShellCommand>>,
+    /// A command that prints what the machine draws now, in watts [default: its ACPI power meter, if it has one]
+    #[arg(long, value_name = "CMD", help_heading = POWER)]
+    watts_command: Option<Written<ShellCommand>>,
+
     /// Pass jobs on to `slurm`, `gridengine`, `pbs` or another `dandori`, and run none here
     #[arg(long, value_name = "KIND", help_heading = BRIDGE)]
     bridge: Option<Written<System>>,
@@ -109,6 +120,7 @@ pub struct AgentSettings {
 const OFFER: &str = "What it offers (remembered)";
 const BRIDGE: &str = "A bridge to another cluster (remembered)";
 const HEALTH: &str = "Health (remembered)";
+const POWER: &str = "Power (remembered)";
 const LENDING: &str = "Lending a workstation (remembered)";
 
 /// Those that are set, by their keys.
@@ -175,7 +187,16 @@ impl AgentSettings {
         );
         let (every, timeout) = (self.health_every, self.health_timeout);
         let usual = Lending::default();
+        let idle_load = self.idle_load.map_or(usual.idle_load, |it| it.value.0);
+        let (after, command) =
+            (self.sleep_after.map(|it| it.value.0), self.sleep_command.map(|it| it.value.0));
         Ok(Terms {
+            sleeping: (after.is_some() || command.is_some()).then_some(Sleeping {
+                after,
+                command,
+                idle_load,
+            }),
+            watts_command: self.watts_command.map(|it| it.value.0),
             share: self.share,
             scratch: self.scratch.map(|it| it.value.0),
             shared_folders: self.shared_folders.into_iter().map(|it| it.value.0).collect(),
@@ -192,7 +213,7 @@ impl AgentSettings {
             lending: Lending {
                 hours: self.lend_hours.map(|it| it.value),
                 idle_for: self.lend_when_idle.map(|it| it.value.0),
-                idle_load: self.idle_load.map_or(usual.idle_load, |it| it.value.0),
+                idle_load,
                 idle_command: self.idle_command.map(|it| it.value.0),
                 meanwhile: self.on_reclaim.map_or(usual.meanwhile, Into::into),
             },

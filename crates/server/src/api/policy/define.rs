@@ -1,20 +1,26 @@
 //! Sets and removes definitions. A request gives only the fields that are to change, and null for a default.
 
+use std::sync::Arc;
+use std::time::Duration;
+
 use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
+use dandori_model::access::Reach;
 use dandori_model::policy::{DEFAULT_QUEUE, Definition, Kind, License, Project, Queue};
+use dandori_model::power::{HIDDEN, Pool};
 use dandori_model::{Invalid, check_word};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
+use tokio::time::{Instant, sleep};
 
 use crate::api::extract::{Body, Path};
-use crate::api::{App, Caller};
+use crate::api::{App, Caller, long_poll_deadline};
 use crate::driver::Core;
 use crate::failure::{Failure, Result};
 use crate::shared::Shared;
-use crate::{audit, licenses};
+use crate::{audit, licenses, steward};
 
 type Fields = Map<String, Value>;
 
@@ -63,6 +69,42 @@ pub async fn set_license(
         merged(name, before, given).map(Definition::License)
     });
     outcome.await
+}
+
+/// Makes a pool of cloud instances, or changes the fields that are given. For admins.
+#[utoipa::path(post, path = "/v1/pools/{name}", params(("name" = String, Path)), request_body = Pool, responses((status = OK, body = Pool)))]
+pub async fn set_pool(
+    State(shared): App,
+    caller: Caller,
+    Path(name): Path<String>,
+    Body(mut given): Body<Fields>,
+) -> Result<Json<Value>> {
+    given.retain(|_, value| value != HIDDEN);
+    let server = Arc::clone(&shared);
+    let outcome = set(&shared, caller, Kind::Pool, name, move |_, name, before| {
+        let pool: Pool = merged(name, before, given)?;
+        pool.check()?;
+        let is_far = pool.ec2.region.is_some() && pool.ec2.endpoint.is_none();
+        if let Some(port) = Reach::loopback_port(&steward::url_for(&server, &pool)).filter(|_| is_far) {
+            let advice = format!("start it with `--listen 0.0.0.0:{port}`, or give the pool a --url");
+            return Err(Invalid(format!("no instance could reach a server on loopback; {advice}")).into());
+        }
+        Ok(Definition::Pool(Box::new(pool)))
+    });
+    outcome.await
+}
+
+/// Removes a pool that has no instance. For admins.
+#[utoipa::path(delete, path = "/v1/pools/{name}", params(("name" = String, Path)), responses((status = OK, description = "Done. The body is `null`.")))]
+pub async fn remove_pool(State(shared): App, caller: Caller, Path(name): Path<String>) -> Result<Json<()>> {
+    caller.must_be_admin()?;
+    // Nothing would look for a stray afterwards.
+    let deadline = long_poll_deadline();
+    let awaits_listing = |name: String| shared.driver.look(move |core| core.engine.awaits_listing(&name));
+    while awaits_listing(name.clone()).await? && Instant::now() < deadline {
+        sleep(Duration::from_millis(50)).await;
+    }
+    remove(&shared, caller, Kind::Pool, name).await
 }
 
 /// Removes a queue. For admins.
@@ -118,6 +160,10 @@ pub async fn set(
         let after = make(core, &name, before)?;
         after.check()?;
         let new = fields(&after);
+        let shown = match after.clone() {
+            Definition::Pool(pool) => fields(&Definition::Pool(Box::new(pool.without_commands()))),
+            _ => new.clone(),
+        };
         core.engine.define(core.now, after)?;
         let is_unset = |value: &Value| matches!(value.to_string().as_str(), "null" | "false" | "[]" | "{}");
         let is_news = |(key, value): &(&String, &Value)| {
@@ -126,11 +172,11 @@ pub async fn set(
         let describe = |(key, value): (&String, &Value)| match key.as_str() {
             // It may hold a password.
             "probe" if !value.is_null() => " probe=(a command)".into(),
-            _ => format!(" {key}={value}"),
+            _ => format!(" {key}={}", shown.get(key).unwrap_or(&Value::Null)),
         };
         let news: String = new.iter().filter(is_news).map(describe).collect();
         audit::note(core, &caller, &format!("{kind} set"), name + &news)?;
-        Ok(Json(new.into()))
+        Ok(Json(shown.into()))
     };
     shared.driver.change_then(apply, move |_, answer| tell_probes(kind, answer)).await
 }
@@ -162,6 +208,7 @@ fn fields(definition: &Definition) -> Fields {
         Definition::Project(it) => serde_json::to_value(it),
         Definition::License(it) => serde_json::to_value(it),
         Definition::Reservation(it) => serde_json::to_value(it),
+        Definition::Pool(it) => serde_json::to_value(it),
     };
     value.and_then(serde_json::from_value).unwrap_or_default()
 }

@@ -1,4 +1,4 @@
-//! Queues, projects, licences, reservations and changes to nodes.
+//! Queues, projects, licences, reservations, pools and changes to nodes.
 
 mod define;
 mod reservation;
@@ -8,6 +8,7 @@ use axum::extract::State;
 use axum::http::StatusCode;
 use dandori_model::NodeChange;
 use dandori_model::policy::{LicenseStatus, ProjectStatus, QueueStatus, Reservation, ShareStatus};
+use dandori_model::power::{PoolStatus, PowerChange};
 use dandori_store::Bearer;
 use utoipa_axum::routes;
 
@@ -26,6 +27,8 @@ pub fn routes() -> Routes {
         .routes(routes!(define::set_license, define::remove_license))
         .routes(routes!(reservations))
         .routes(routes!(reservation::set_reservation, define::remove_reservation))
+        .routes(routes!(pools))
+        .routes(routes!(define::set_pool, define::remove_pool))
         .routes(routes!(shares))
         .routes(routes!(change_node))
 }
@@ -58,13 +61,19 @@ async fn reservations(State(shared): App, _: Caller) -> Result<Json<Vec<Reservat
     shared.driver.look(|core| Json(core.engine.reservations())).await
 }
 
+/// Every pool of cloud instances. Its commands are never shown, since they may hold a password.
+#[utoipa::path(get, path = "/v1/pools", responses((status = OK, body = Vec<PoolStatus>)))]
+async fn pools(State(shared): App, _: Caller) -> Result<Json<Vec<PoolStatus>>> {
+    shared.driver.look(|core| Json(core.engine.cloud_pools(core.now))).await
+}
+
 /// How users and projects stand in fair share.
 #[utoipa::path(get, path = "/v1/shares", responses((status = OK, body = Vec<ShareStatus>)))]
 async fn shares(State(shared): App, _: Caller) -> Result<Json<Vec<ShareStatus>>> {
     shared.driver.look(|core| Json(core.engine.shares(core.now))).await
 }
 
-/// Drains, resumes, labels or removes a node. For admins.
+/// Drains, resumes, labels or removes a node, puts it to sleep or wakes it, or sets its power. For admins.
 #[utoipa::path(post, path = "/v1/nodes/{name}", params(("name" = String, Path)), request_body = NodeChange, responses((status = OK, description = "Done. The body is `null`.")))]
 async fn change_node(
     State(shared): App,
@@ -108,5 +117,15 @@ fn describe(change: &NodeChange) -> (&'static str, String) {
             ("node set", labels.iter().map(flag).collect())
         }
         NodeChange::Remove => ("node remove", String::new()),
+        NodeChange::Sleep => ("node sleep", String::new()),
+        NodeChange::Wake => ("node wake", String::new()),
+        NodeChange::Power(PowerChange { wake, boot_time, watts }) => {
+            let flags = [
+                wake.as_ref().map(|wake| format!(" wake={}", wake.kind())),
+                boot_time.map(|span| format!(" --boot-time {span}")),
+                watts.map(|it| format!(" --watts {},{},{}", it.idle, it.busy, it.asleep)),
+            ];
+            ("node set", flags.into_iter().flatten().collect())
+        }
     }
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use axum::Json;
 use axum::extract::State;
 use dandori_model::policy::{Definition, Kind, Reservation};
-use dandori_model::{Invalid, Labels, Moment, Node, NodeState, Span, counted, limits};
+use dandori_model::{Invalid, Labels, Moment, Node, Span, counted, limits};
 use serde::Deserialize;
 use serde_json::Value;
 use utoipa::ToSchema;
@@ -102,8 +102,6 @@ fn choose(
             "it asks for {asked}, and there are {left}{which} that no other reservation has then; ask for fewer"
         )));
     }
-    free.sort_by_key(|node| {
-        (!wanted.nodes.contains(&node.name), node.state != NodeState::Up, node.reserved.cpus)
-    });
+    free.sort_by_key(|node| (!wanted.nodes.contains(&node.name), !node.state.is_well(), node.reserved.cpus));
     Ok(free.into_iter().take(count as usize).map(|node| node.name).collect())
 }

@@ -157,7 +157,7 @@ pub fn view(record: TokenRecord, caller: &Caller) -> Token {
         Bearer::Session(user) => (TokenKind::Session, Some(user), None, false),
         Bearer::Link(user) => (TokenKind::Link, Some(user), None, false),
         Bearer::Invitee { users, replace } => (TokenKind::Join, None, users, replace),
-        Bearer::Node(_) => (TokenKind::Join, None, None, false),
+        Bearer::Node(_) | Bearer::Instance { .. } => (TokenKind::Join, None, None, false),
     };
     Token {
         is_current: caller.token.as_ref().is_some_and(|token| token.id == record.id),

@@ -100,8 +100,8 @@ impl Engine {
 
     /// Counts the nodes, and returns those that get a row.
     fn survey_nodes(&self, Plan { totals, ailing, .. }: &mut Plan) -> Vec<&Node> {
-        for (&id, node) in &self.nodes {
-            let (state, reason) = node.condition();
+        for node in self.shown_nodes() {
+            let (id, (state, reason)) = (node.record.id, node.condition());
             let (cpus, gpus) = (self.scheduler.reserved(id).cpus, self.scheduler.gpus_reserved(id));
             let is_up = state == NodeState::Up;
             totals.nodes += 1;
@@ -111,11 +111,13 @@ impl Engine {
             totals.cpus_reserved += u64::from(cpus);
             totals.gpus += if is_up { node.gpu_count().into() } else { gpus.ceil() as u64 };
             totals.gpus_reserved += gpus;
-            if !is_up && ailing.len() < Plan::LISTED {
+            let is_resting = !is_up && state.is_well() && node.failure_to_wake().is_none();
+            totals.nodes_resting += u64::from(is_resting);
+            if !is_up && !is_resting && ailing.len() < Plan::LISTED {
                 ailing.push(AilingNode { name: node.record.name.clone(), state, reason });
             }
         }
-        let mut nodes: Vec<_> = self.nodes.values().filter(|node| node.has_called()).collect();
+        let mut nodes: Vec<_> = self.shown_nodes().filter(|node| node.has_called()).collect();
         if nodes.len() > Plan::NODES {
             nodes.select_nth_unstable_by_key(Plan::NODES, |&node| (node.runs.is_empty(), &node.record.name));
             nodes.truncate(Plan::NODES);

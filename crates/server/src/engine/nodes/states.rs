@@ -19,15 +19,20 @@ impl Engine {
     pub(in crate::engine) fn note_state(&mut self, now: Moment, id: NodeId) {
         // That a node has yet to find a restarted server says nothing of the node.
         let known = self.nodes.get_mut(&id);
-        let Some(node) = known.filter(|it| it.last_serial.is_some() || it.silent_ticks > TICKS_IN_TIMEOUT)
+        let Some(node) =
+            known.filter(|it| it.last_serial.is_some() || it.silent_ticks > TICKS_IN_TIMEOUT || it.is_off())
         else {
             return;
         };
         let (state, mut reason) = node.condition();
         reason.take_if(|_| state == NodeState::Up);
         reason.iter_mut().for_each(|reason| reason.truncate(reason.floor_char_boundary(REASON_BYTES)));
+        if node.is_vacant() && node.states.last.is_none() {
+            return;
+        }
         if node.states.last.as_ref().is_none_or(|last| (last.0, &last.1) != (state, &reason)) {
             node.states.last = Some((state, reason.clone()));
+            self.power.note_change();
             StateChange::append(&mut node.states.unstored, [StateChange { time: now, state, reason }]);
         }
     }

@@ -16,12 +16,16 @@ pub enum Condition {
     Drained,
     Draining,
     Down,
+    PoweredDown,
+    PoweringUp,
 }
 
 impl Condition {
     pub fn of(node: &Node) -> Self {
         match node.state {
             NodeState::Offline => Self::Down,
+            NodeState::Asleep => Self::PoweredDown,
+            NodeState::Waking => Self::PoweringUp,
             NodeState::Up => Self::by_load(node),
             _ if node.running > 0 => Self::Draining,
             _ => Self::Drained,
@@ -45,6 +49,8 @@ impl Condition {
             Self::Drained => ["drain", "drained"],
             Self::Draining => ["drng", "draining"],
             Self::Down => ["down*"; 2],
+            Self::PoweredDown => ["idle~"; 2],
+            Self::PoweringUp => ["idle#"; 2],
         }
     }
 
@@ -52,6 +58,8 @@ impl Condition {
     pub fn in_full(node: &Node) -> String {
         match Self::of(node) {
             Self::Down => "down+not_responding".into(),
+            Self::PoweredDown => "idle+powered_down".into(),
+            Self::PoweringUp => "idle+powering_up".into(),
             Self::Drained | Self::Draining => format!("{}+drain", Self::by_load(node).names()[1]),
             condition => condition.names()[1].into(),
         }
@@ -206,7 +214,7 @@ fn tally(nodes: &[&Node], amount: fn(&Node) -> (u32, u32)) -> [u64; 4] {
         let (taken, all) = amount(node);
         let taken = if node.state == NodeState::Offline { 0 } else { taken.min(all) };
         counts[0] += u64::from(taken);
-        counts[if node.state == NodeState::Up { 1 } else { 2 }] += u64::from(all - taken);
+        counts[if node.state.is_well() { 1 } else { 2 }] += u64::from(all - taken);
         counts[3] += u64::from(all);
     }
     counts

@@ -71,8 +71,8 @@ const OPTIONS: &[Row<Opt>] = &[
 ];
 
 /// States of Slurm's that no node here has.
-const NEVER: &str = "cloud comp completing fail failing futr future maint npc perfctrs planned plnd power_down \
-    powered_down powering_down powering_up reboot reboot_issued reboot_requested reserved resv unk unknown";
+const NEVER: &str = "cloud comp completing fail failing futr future maint npc perfctrs planned plnd \
+    powering_down reboot reboot_issued reboot_requested reserved resv unk unknown";
 
 pub struct Sinfo {
     pub warnings: Vec<String>,
@@ -225,12 +225,14 @@ fn rank(group: &Group, field: &Field<Value>) -> Rank {
 }
 
 fn conditions(list: &str) -> Result<BTreeSet<Condition>> {
-    use Condition::{Allocated, Down, Drained, Draining, Idle, Mixed};
+    use Condition::{Allocated, Down, Drained, Draining, Idle, Mixed, PoweredDown, PoweringUp};
     let mut wanted = BTreeSet::new();
     for name in items(&list.to_ascii_lowercase()) {
         wanted.extend(match &*name {
-            "all" => &[Idle, Allocated, Mixed, Drained, Draining, Down][..],
-            "idle" => &[Idle],
+            "all" => &[Idle, Allocated, Mixed, Drained, Draining, Down, PoweredDown, PoweringUp][..],
+            "idle" => &[Idle, PoweredDown, PoweringUp],
+            "powered_down" | "power_down" => &[PoweredDown],
+            "powering_up" | "power_up" => &[PoweringUp],
             "alloc" | "allocated" => &[Allocated, Mixed],
             "mix" | "mixed" => &[Mixed],
             "drain" => &[Drained, Draining],

@@ -15,6 +15,13 @@ pub fn buttons(visit: &Visit, NodeDetail { node, can_resume, .. }: &NodeDetail) 
     let question = format!("Remove {}? Its agent stops, and must join again to come back.", node.name);
     html! {
         @if *can_resume { (form("resume", html! { button.primary { "Resume" } })) }
+        @match node.state {
+            NodeState::Asleep | NodeState::Offline if node.power.wake.is_some() => (form("wake", html! { button { "Wake" } })),
+            NodeState::Up if node.power.sleep_after.is_some() && node.running == 0 => {
+                (form("sleep", html! { button { "Sleep" } }))
+            },
+            _ => {},
+        }
         @if !can_resume || node.running > 0 || node.state == NodeState::Unhealthy {
             button data-opens="drain" { "Drain" }
         }
@@ -66,6 +73,14 @@ pub async fn drain(
 
 pub async fn resume(visit: Visit, Path(name): Path<String>) -> Result {
     apply(&visit, &name, NodeChange::Resume, "is resumed").await
+}
+
+pub async fn sleep(visit: Visit, Path(name): Path<String>) -> Result {
+    apply(&visit, &name, NodeChange::Sleep, "is asked to sleep").await
+}
+
+pub async fn wake(visit: Visit, Path(name): Path<String>) -> Result {
+    apply(&visit, &name, NodeChange::Wake, "is being woken").await
 }
 
 pub async fn remove(visit: Visit, Path(name): Path<String>) -> Result {

@@ -7,6 +7,7 @@ use maud::{Markup, html};
 use serde::Deserialize;
 
 use super::{address, bytes, changes, cores_and_memory, fullness, load, outside};
+use crate::pages::power;
 use crate::trouble::{Result, Trouble};
 use crate::visit::{Path, Query, Visit};
 use crate::{parts, words};
@@ -60,7 +61,8 @@ pub async fn page(visit: Visit, Path(name): Path<String>, Query(choice): Query<C
             }
             div.column {
                 @if let Some(bridge) = &node.bridge { (cluster(bridge)) }
-                (health(&visit, &detail)) (labels(&visit, &detail)) (states(&visit, &detail.changes))
+                (health(&visit, &detail)) (power::of_node(&node.power))
+                (labels(&visit, &detail)) (states(&visit, &detail.changes))
             }
         }
         @if visit.visitor.admin { (changes::dialogs(&visit, &name)) }

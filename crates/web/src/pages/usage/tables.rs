@@ -1,16 +1,24 @@
 //! The lines of a report.
 
 use dandori_model::Span;
-use dandori_model::usage::{CHARTED, Grouping, SEATS_LINE, UsageLine, UsageReport};
+use dandori_model::usage::{CHARTED, Energy, Grouping, SEATS_LINE, UsageLine, UsageReport};
 use maud::{Markup, html};
 
 use super::{TimeUnit, View, money, or_dash, title};
 use crate::visit::Visit;
 use crate::{parts, words};
 
+type Column = (&'static str, fn(&Energy) -> Option<f64>);
+
+const ENERGY: [Column; 3] =
+    [("kWh", |it| it.kwh), ("kWh saved", |it| it.kwh_saved), ("Cloud", |it| it.cloud_cost)];
+
 pub(super) fn of_cores(visit: &Visit, view: &View, report: &UsageReport) -> Markup {
     let UsageReport { total, by, .. } = report;
     let (unit, has_gpus) = (TimeUnit::fitting(total.core_seconds), total.gpu_seconds > 0.0);
+    let energy = Vec::from_iter(
+        ENERGY.iter().filter(|(_, of)| report.lines.iter().any(|it| of(&it.energy).is_some())),
+    );
     let head = html! {
         th { (title(*by)) }
         th.number { "Jobs" }
@@ -24,6 +32,7 @@ pub(super) fn of_cores(visit: &Visit, view: &View, report: &UsageReport) -> Mark
         th.number.wide { "Memory used" }
         th.number.wide { "Time used" }
         @if total.cost.is_some() { th.number { "Cost" } }
+        @for (title, _) in &energy { th.number.wide { (title) } }
     };
     let is_of_seats = |line: &UsageLine| *by == Grouping::Node && line.name == SEATS_LINE;
     let rows = html! {
@@ -47,6 +56,7 @@ pub(super) fn of_cores(visit: &Visit, view: &View, report: &UsageReport) -> Mark
                     td.number.wide { (or_dash(part, words::percent)) }
                 }
                 @if let Some(cost) = line.cost { td.number { (money(cost)) } }
+                @for (_, of) in &energy { td.number.wide { (or_dash(of(&line.energy), money)) } }
             }
         }
         @if let Some(cost) = report.lines.last().filter(|line| is_of_seats(line)).and_then(|line| line.cost) {
@@ -54,6 +64,7 @@ pub(super) fn of_cores(visit: &Visit, view: &View, report: &UsageReport) -> Mark
                 td { "Licence seats" } td {} td.wide {} td {}
                 @for _ in 0..6 + u8::from(has_gpus) { td.wide {} }
                 td.number { (money(cost)) }
+                @for _ in &energy { td.wide {} }
             }
         }
     };

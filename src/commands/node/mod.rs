@@ -1,14 +1,17 @@
 //! `nodes`, and the commands under `node`.
 
+mod power;
+
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
 use clap::{Args, Subcommand};
-use console::style;
 use dandori_client::{Client, Error};
 use dandori_model::{Node, NodeChange, NodeState, counted};
 
 use super::cluster;
+use super::power::{remark, state_cell};
 use crate::cli::examples;
 use crate::connection::{Connection, Patience};
 use crate::output::{self, Format, Table, note, say, words};
@@ -34,9 +37,21 @@ pub enum Command {
     #[command(after_help = examples!["dandori node resume lab1 lab2"])]
     Resume(Named),
 
-    /// Set labels over those of the nodes' agents
-    #[command(after_help = examples!["dandori node set lab1 --label rack=4", "dandori node set lab1 --unlabel rack"])]
-    Set(Set),
+    /// Put idle nodes to sleep, if their owners allow it, or destroy cloud instances
+    #[command(after_help = examples!["dandori node sleep lab1 lab2"])]
+    Sleep(Named),
+
+    /// Wake nodes that are asleep or switched off
+    #[command(after_help = examples!["dandori node wake lab1 lab2"])]
+    Wake(Named),
+
+    /// Set nodes' labels, how they are woken, and what they draw
+    #[command(after_help = examples![
+        "dandori node set lab1 --label rack=4",
+        "dandori node set lab1 --ipmi lab1-bmc --bmc-user admin --bmc-password-file /etc/dandori/bmc",
+        "dandori node set lab1 lab2 --wake-command 'pdu on $DANDORI_NODE' --watts 90,250",
+    ])]
+    Set(Box<Set>),
 
     /// Forget nodes that run nothing, and revoke their tokens
     #[command(after_help = examples!["dandori node drain lab1 --wait && dandori node remove lab1"])]
@@ -71,14 +86,16 @@ pub struct Drain {
 
 #[derive(Args)]
 pub struct Set {
-    /// Repeat it for more
-    #[arg(long, value_name = "KEY=VALUE", value_parser = parse::label, required_unless_present = "unlabel")]
+    /// It stands over that of the node's agent. Repeat it for more
+    #[arg(long, value_name = "KEY=VALUE", value_parser = parse::label)]
     label: Vec<(String, String)>,
     /// Take away a label that was set here
     #[arg(long, value_name = "KEY", value_delimiter = ',')]
     unlabel: Vec<String>,
     #[command(flatten)]
     nodes: Named,
+    #[command(flatten)]
+    power: power::Flags,
 }
 
 impl Command {
@@ -93,20 +110,36 @@ impl Command {
                 nodes.show(&connection)
             }
             Self::Resume(nodes) => nodes.show(&change(&nodes.names, &NodeChange::Resume)?),
-            Self::Set(Set { label, unlabel, nodes }) => {
-                if let Some((key, _)) = label.iter().find(|(key, _)| unlabel.contains(key)) {
-                    bail!(BadUsage(format!("give {key} to either --label or --unlabel")));
-                }
-                let set = label.into_iter().map(|(key, value)| (key, Some(value)));
-                let labels = set.chain(unlabel.into_iter().map(|key| (key, None))).collect();
-                nodes.show(&change(&nodes.names, &NodeChange::Label(labels))?)
+            Self::Sleep(nodes) => {
+                let connection = change(&nodes.names, &NodeChange::Sleep)?;
+                power::await_sleep(&connection, &nodes.names)?;
+                nodes.show(&connection)
             }
+            Self::Wake(nodes) => nodes.show(&change(&nodes.names, &NodeChange::Wake)?),
+            Self::Set(flags) => set(*flags),
             Self::Remove { names } => {
                 change(&names, &NodeChange::Remove)?;
                 say!("Removed {}.", names.join(", "))
             }
         }
     }
+}
+
+fn set(Set { label, unlabel, nodes, power }: Set) -> Result<()> {
+    if let Some((key, _)) = label.iter().find(|(key, _)| unlabel.contains(key)) {
+        bail!(BadUsage(format!("give {key} to either --label or --unlabel")));
+    }
+    let set = label.into_iter().map(|(key, value)| (key, Some(value)));
+    let labels: BTreeMap<_, _> = set.chain(unlabel.into_iter().map(|key| (key, None))).collect();
+    let labels = (!labels.is_empty()).then_some(NodeChange::Label(labels));
+    let mut connection = None;
+    for wanted in power.change(nodes.names.len())?.map(NodeChange::Power).into_iter().chain(labels) {
+        connection = Some(change(&nodes.names, &wanted)?);
+    }
+    let nothing = || {
+        BadUsage("say what to set, such as --label or --wake-command; `dandori help node set` has all".into())
+    };
+    nodes.show(&connection.ok_or_else(nothing)?)
 }
 
 impl Named {
@@ -187,10 +220,9 @@ fn print_table(nodes: &[Node]) -> Result<()> {
     let mut table =
         Table::with_header(&titles.into_iter().filter(|title| is_shown(title)).collect::<Vec<_>>());
     for node in nodes {
-        let state = style(node.state);
         let cells = [
             words::safe(&node.name),
-            if node.state == NodeState::Up { state.green() } else { state.red() }.to_string(),
+            state_cell(node.state),
             format!("{}/{}", node.reserved.cpus, node.cpus),
             format!("{}/{}", node.reserved.memory, node.memory),
             if node.gpus.is_empty() {
@@ -216,6 +248,7 @@ fn remarks(node: &Node) -> String {
         node.gpus.iter().filter(|gpu| gpu.is_taken).map(|gpu| gpu.number.to_string()).collect();
     let remarks = [
         node.reason.clone(),
+        remark(&node.power),
         node.bridge.as_ref().map(ToString::to_string),
         (!taken.is_empty()).then(|| format!("Others use GPU {}.", taken.join(", "))),
         node.users.as_ref().map(|users| format!("Only for {}.", Vec::from_iter(users.clone()).join(", "))),

@@ -1,5 +1,7 @@
 //! `replay`.
 
+mod power;
+
 use std::path::PathBuf;
 use std::thread;
 
@@ -19,7 +21,7 @@ use crate::{BadUsage, parse};
 pub struct Replay {
     /// Output of `sacct --parsable2`, SWF or JSON Lines, gzipped or not; - is stdin
     file: PathBuf,
-    /// Whose starts --out gets: first come first served, EASY backfill, or what the server does
+    /// For --out and --power: first come first served, EASY backfill, or what the server does
     #[arg(long, default_value_t = Policy::Learned, value_parser = files::one_of(&Policy::ALL))]
     policy: Policy,
     /// Write job,start for every job; - is stdout, in place of the comparison
@@ -30,6 +32,8 @@ pub struct Replay {
     cpus: Option<u32>,
     #[command(flatten)]
     format: Format,
+    #[command(flatten)]
+    power: power::Flags,
 }
 
 #[derive(Serialize)]
@@ -64,19 +68,17 @@ pub fn replay(flags: Replay) -> Result<()> {
     let out = Out::beside_report(flags.out.as_deref(), &flags.file, flags.format)?;
     let log = files::read_jobs(&flags.file)?;
     let cpus = flags.cpus.or(log.processors).map_or_else(|| size_by_peak(&log.jobs), Ok)?;
-    let outcomes = files::working("Replaying", || play_all(&log, cpus))?;
+    if flags.power.power {
+        return power::compare(&log, cpus, flags.policy, &flags.power, flags.format);
+    }
+    let outcomes = play_all(Policy::ALL, |policy| replay_with(&log.jobs, cpus, policy, unlimited(&log)))?;
     let [fcfs, easy, learned] = &outcomes;
     let chosen = match flags.policy {
         Policy::Fcfs => fcfs,
         Policy::Easy => easy,
         Policy::Learned => learned,
     };
-    if chosen.jobs.is_empty() {
-        bail!("no job can be replayed: {}", causes(chosen.dropped, cpus));
-    }
-    if chosen.dropped.total() > 0 {
-        note!("Left out {}.", causes(chosen.dropped, cpus));
-    }
+    check(chosen, cpus)?;
     if let Some(out) = out {
         let starts =
             chosen.jobs.iter().map(|job| [job.id.to_string(), files::seconds(job.start).to_string()]);
@@ -118,19 +120,32 @@ fn size_by_peak(jobs: &[PastJob]) -> Result<u32> {
     Ok(peak)
 }
 
-/// In the order of [`Policy::ALL`].
-fn play_all(log: &JobLog, cpus: u32) -> Result<[Outcome; 3]> {
-    // Published replays of SWF leave such jobs out, and the figures should compare with theirs.
+/// Published replays of SWF leave such jobs out, and the figures should compare with theirs.
+fn unlimited(log: &JobLog) -> Unlimited {
     let as_published = log.format == dandori_trace::Format::Swf
         && log.jobs.iter().any(|job| job.description.time_limit.is_some());
-    let unlimited = if as_published { Unlimited::Drop } else { Unlimited::Keep };
-    thread::scope(|scope| {
-        let threads =
-            Policy::ALL.map(|policy| scope.spawn(move || replay_with(&log.jobs, cpus, policy, unlimited)));
-        let [fcfs, easy, learned] =
-            threads.map(|thread| thread.join().map_err(|_| anyhow!("a replay failed")));
-        Ok([fcfs?, easy?, learned?])
+    if as_published { Unlimited::Drop } else { Unlimited::Keep }
+}
+
+fn play_all<T: Send>(ways: [T; 3], play: impl Fn(T) -> Outcome + Sync) -> Result<[Outcome; 3]> {
+    files::working("Replaying", || {
+        thread::scope(|scope| {
+            let threads = ways.map(|way| scope.spawn(|| play(way)));
+            let [first, second, third] =
+                threads.map(|thread| thread.join().map_err(|_| anyhow!("a replay failed")));
+            Ok([first?, second?, third?])
+        })
     })
+}
+
+fn check(outcome: &Outcome, cpus: u32) -> Result<()> {
+    if outcome.jobs.is_empty() {
+        bail!("no job can be replayed: {}", causes(outcome.dropped, cpus));
+    }
+    if outcome.dropped.total() > 0 {
+        note!("Left out {}.", causes(outcome.dropped, cpus));
+    }
+    Ok(())
 }
 
 fn causes(dropped: Dropped, cpus: u32) -> String {
