@@ -34,7 +34,7 @@ fn an_idle_node_sleeps_is_woken_for_a_job_and_its_energy_is_counted() {
     cluster.dandori("usage").ok().prints("Sleep saved");
     let surfer = Surfer::admin(&cluster);
     for (page, part) in
-        [("/power", "Saved by sleep"), ("/usage?by=node", "kWh saved"), ("/nodes/lab", "Woken by")]
+        [("/power", "Saved in 30 days"), ("/usage?by=node", "kWh saved"), ("/nodes/lab", "Woken by")]
     {
         assert_contains(&surfer.page(page), part);
     }

@@ -31,7 +31,7 @@ async fn page(visit: Visit) -> Result {
         status.nodes.iter().filter(|it| it.power.sleep_after.is_some()).count(),
     );
     let warm = match status.warm_cores {
-        0 => "of those that may sleep".into(),
+        0 => "that may sleep".into(),
         cores => format!("{} kept ready for new jobs", counted(cores, "core")),
     };
     let body = html! {
@@ -42,7 +42,7 @@ async fn page(visit: Visit) -> Result {
                 @if let Some(watts) = status.watts {
                     (parts::figure("Drawn now", html! { (words::count(watts.round() as u64)) span.of { " W" } }, "by the nodes below"))
                 }
-                (energy(&report, ", 30 days"))
+                (energy(&report, " in 30 days"))
             }
         }
         @if !status.nodes.is_empty() { (nodes(&status.nodes)) }
@@ -89,10 +89,10 @@ pub fn energy(report: &UsageReport, period: &str) -> Markup {
         html! { @if let Some(kwh) = kwh { (parts::figure(&format!("{label}{period}"), html! { (money(kwh)) span.of { " kWh" } }, note)) } }
     };
     html! {
-        (figure("Energy used", energy.kwh, energy.energy_cost, "by the nodes whose watts are known"))
-        (figure("Saved by sleep", energy.kwh_saved, energy.energy_cost_saved, "beside standing idle"))
+        (figure("Used", energy.kwh, energy.energy_cost, "where watts are known"))
+        (figure("Saved", energy.kwh_saved, energy.energy_cost_saved, "by sleep"))
         @if let Some(cost) = energy.cloud_cost {
-            (parts::figure(&format!("Cloud{period}"), money(cost), format!("{currency} at the pools' prices")))
+            (parts::figure(&format!("Cloud{period}"), money(cost), format!("{currency} for instances")))
         }
     }
 }
@@ -106,7 +106,7 @@ fn wake(kind: &str) -> &str {
         "lan" => "Wake-on-LAN",
         "ipmi" => "IPMI",
         "redfish" => "Redfish",
-        _ => "A command",
+        _ => "Command",
     }
 }
 
@@ -132,14 +132,14 @@ fn nodes(nodes: &[PoweredNode]) -> Markup {
     let rows = html! {
         @for PoweredNode { name, state, reason, power, .. } in nodes.iter().take(ROWS) {
             tr id={ "node-" (name) } {
-                td { a href={ "/nodes/" (words::escaped(name)) } { (name) } }
+                td { a.whole href={ "/nodes/" (words::escaped(name)) } { (name) } }
                 td {
                     (parts::badge(state))
                     @if let Some(reason) = reason { small { (reason) } }
                     @else if let Some(why) = &power.stays_up { small { "It stays up: " (why) "." } }
                 }
-                td.wide { (power.sleep_after.map_or(if power.pool.is_some() { "Destroyed when idle" } else { "Never" }.into(), sleeps)) }
-                td.wide { (power.wake.as_deref().map_or("–", wake)) }
+                td.wide.whole { (power.sleep_after.map_or(if power.pool.is_some() { "When idle" } else { "Never" }.into(), sleeps)) }
+                td.wide.whole { (power.wake.as_deref().map_or("–", wake)) }
                 td.number.wide { (power.boot_time.map_or("–".into(), words::span)) }
                 td.number { (power.watts.map_or("–".into(), |watts| format!("{watts:.0}"))) }
             }
