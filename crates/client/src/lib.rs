@@ -1,6 +1,7 @@
 //! The typed client of the HTTP API, shared by the command line and the agent. Each call is one request:
 //! whether to try again is the caller's choice.
 
+mod advice;
 mod agent;
 mod apps;
 mod backup;

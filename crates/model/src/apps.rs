@@ -6,6 +6,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
+use crate::advice::{Advice, Preferred};
 use crate::job::words;
 use crate::learn::Predicted;
 use crate::{Invalid, OsText, Placement, Request, Size, Span, check_word, refuse};
@@ -173,6 +174,8 @@ pub struct Overrides {
     pub gpus: Option<f64>,
     pub queue: Option<String>,
     pub project: Option<String>,
+    /// Has advice fill in what neither these nor the application state.
+    pub prefer: Option<Preferred>,
 }
 
 impl Overrides {
@@ -185,6 +188,7 @@ impl Overrides {
             gpus: request.gpus.map(f64::from),
             queue: placement.queue.clone(),
             project: placement.project.clone(),
+            prefer: None,
         }
     }
 }
@@ -261,6 +265,9 @@ pub struct PreviewedJob {
     pub request: Request,
     pub placement: Placement,
     pub predicted: Predicted,
+    /// Set if the form has weights. `request` and `placement` are then those of the option that it aims at.
+    #[serde(default)]
+    pub advice: Option<Advice>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]

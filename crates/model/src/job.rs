@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use crate::advice::Advised;
 use crate::apps::Filled;
 use crate::files::Staging;
 use crate::learn::Estimate;
@@ -222,6 +223,9 @@ pub struct JobDetail {
     pub comment: Option<String>,
     /// Set if it was made from an application.
     pub form: Option<Filled>,
+    /// Set if it was submitted with `--prefer`.
+    #[serde(default)]
+    pub advised: Option<Advised>,
     pub command: Vec<OsText>,
     pub folder: OsText,
     /// Set if it runs in a scratch folder, and not in `folder`.

@@ -2,6 +2,7 @@
 //! This crate does no I/O.
 
 pub mod access;
+pub mod advice;
 pub mod api;
 pub mod apps;
 mod array;

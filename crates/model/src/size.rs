@@ -31,6 +31,12 @@ impl Size {
         Self(bytes.len() as u64)
     }
 
+    /// As it can be typed again, with no rounding.
+    pub fn exactly(self) -> String {
+        let forms = [self.to_string(), format!("{}M", self.0 >> 20)];
+        forms.into_iter().find(|text| text.parse() == Ok(self)).unwrap_or_else(|| format!("{}B", self.0))
+    }
+
     pub const fn as_usize(self) -> usize {
         self.0 as usize
     }

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use crate::advice::Preferred;
 use crate::apps::Filled;
 use crate::files::Staging;
 use crate::notices::Notify;
@@ -35,6 +36,9 @@ pub struct Submission {
     pub request: Request,
     #[serde(default)]
     pub placement: Placement,
+    /// Has advice fill in what `request` and `placement` leave open.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub prefer: Option<Preferred>,
     #[serde(default)]
     pub tasks: Tasks,
     #[serde(default)]
@@ -240,6 +244,7 @@ impl Submission {
             launch,
             request: Request::default(),
             placement: Placement::default(),
+            prefer: None,
             tasks: Tasks::One,
             after: Vec::new(),
             priority: 0,

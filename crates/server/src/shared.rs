@@ -42,6 +42,8 @@ pub struct Shared {
     /// Holds the site's application files.
     pub apps: PathBuf,
     pub rates: Rates,
+    /// Held while the survey's model is fitted or changed.
+    pub refitting: tokio::sync::Mutex<()>,
     pub mail: Option<MailSettings>,
     pub notify: NotifySettings,
     pub dispatch: Arc<crate::notices::Dispatch>,

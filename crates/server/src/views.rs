@@ -151,8 +151,13 @@ pub fn detail(reader: &Reader, record: JobRecord, of_task: Option<TaskRecord>) -
             ..job
         };
     }
+    let mut advised = spec.advised;
+    if let Some(advised) = &mut advised {
+        advised.satisfied = reader.rating(job.id)?.map(|rating| rating.satisfied);
+    }
     Ok(JobDetail {
         job,
+        advised,
         comment: spec.comment,
         form: spec.form,
         command: spec.launch.program.words(),

@@ -28,6 +28,7 @@ mod specs;
 mod sql;
 mod store;
 mod streams;
+pub mod survey;
 mod tasks;
 pub mod usage;
 pub mod workspace;

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use dandori_model::advice::Advised;
 use dandori_model::apps::Filled;
 use dandori_model::bridge::Waited;
 use dandori_model::learn::{Estimate, Finish, MemoryCurve, Profile, Speed};
@@ -175,6 +176,8 @@ pub struct Spec {
     pub largest_line: Option<Line>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub form: Option<Filled>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub advised: Option<Advised>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use axum::Json;
 use axum::extract::State;
+use dandori_model::advice::Advised;
 use dandori_model::api::{
     Action, ActionReport, ActionRequest, JobPage, JobQuery, Selection, TaskPage, TaskQuery,
 };
@@ -43,8 +44,9 @@ pub async fn submit(
 }
 
 /// All that a submit does, for routes that make the submission themselves.
-pub async fn submit_for(shared: &Arc<Shared>, caller: Caller, submission: Submission) -> Result<JobDetail> {
+pub async fn submit_for(shared: &Arc<Shared>, caller: Caller, mut submission: Submission) -> Result<JobDetail> {
     submission.check()?;
+    let advised = super::advice::apply(shared, &caller, &mut submission).await?.map(|(advised, _)| advised);
     let submission = crate::slurm::resolve_dependencies(shared, submission).await?;
     crate::notices::check(shared, &caller, submission.notify.as_ref())?;
     let submitter = caller.clone();
@@ -54,11 +56,11 @@ pub async fn submit_for(shared: &Arc<Shared>, caller: Caller, submission: Submis
         shared.learning.caught_up(LEARNING_PATIENCE).await;
     }
     let profile = shared.learning.estimator().predict(&description, now()).map(|it| it.profile);
-    let id = shared.driver.change(move |core| add(core, &submitter, submission, profile)).await?;
+    let id = shared.driver.change(move |core| add(core, &submitter, submission, profile, advised)).await?;
     detail(shared, caller, id.into(), DEPTH_FOR_SUBMIT).await
 }
 
-fn add(core: &mut Core, caller: &Caller, submission: Submission, profile: Option<Profile>) -> Result<JobId> {
+fn add(core: &mut Core, caller: &Caller, submission: Submission, profile: Option<Profile>, advised: Option<Advised>) -> Result<JobId> {
     if let Some(key) = &submission.key
         && let Some(known) = core.store.job_with_key(&caller.user, key)?
     {
@@ -83,6 +85,7 @@ fn add(core: &mut Core, caller: &Caller, submission: Submission, profile: Option
         line_sizes: submission.line_sizes,
         comment: submission.comment,
         form: submission.form,
+        advised,
         input_sizes: submission.input_sizes,
         launch: submission.launch,
         indices,

@@ -35,8 +35,9 @@ const SURVEY_POLL: Duration = Duration::from_millis(40);
 pub async fn predict(
     State(shared): App,
     caller: Caller,
-    Body(submission): Body<Submission, { limits::SUBMISSION_BODY.0 }>,
+    Body(mut submission): Body<Submission, { limits::SUBMISSION_BODY.0 }>,
 ) -> Result<Json<Predicted>> {
+    super::advice::apply(&shared, &caller, &mut submission).await?;
     predict_for(&shared, &caller, &submission).await.map(Json)
 }
 
@@ -78,7 +79,7 @@ pub async fn predict_for(
 }
 
 /// Why the job would be refused, or else the outlook that tells its start.
-fn propose(
+pub(super) fn propose(
     core: &Core,
     caller: &Caller,
     submission: &Submission,

@@ -1,5 +1,6 @@
 //! The HTTP API. Its OpenAPI document is made from these routes.
 
+mod advice;
 pub mod agent;
 mod apps;
 mod auth;
@@ -89,6 +90,7 @@ fn routes() -> (Router<Arc<Shared>>, utoipa::openapi::OpenApi) {
         .merge(files::routes())
         .merge(steps::routes())
         .merge(backup::routes())
+        .merge(advice::routes())
         .merge(apps::routes())
         .merge(logins::routes())
         .merge(metrics::routes())

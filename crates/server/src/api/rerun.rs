@@ -70,6 +70,7 @@ fn resubmission(reader: &Reader, job: JobRecord, changes: Rerun) -> Result<Submi
         launch: Launch { environment: reader.environment(id)?, ..spec.launch },
         request: changes.request.unwrap_or(job.request),
         placement: changes.placement.unwrap_or(job.placement),
+        prefer: None,
         tasks,
         after: Vec::new(),
         priority: job.priority,

@@ -27,6 +27,7 @@ mod reservations;
 mod results;
 mod shares;
 mod standing;
+mod supply;
 mod surveys;
 mod tasks;
 mod verdicts;

@@ -71,6 +71,7 @@ impl Term {
             samples: Default::default(),
             apps: config.apps.clone(),
             rates: config.rates.clone(),
+            refitting: Default::default(),
             mail: config.mail.clone(),
             notify: config.notify.clone(),
             dispatch,

@@ -14,7 +14,7 @@ use dandori_store::Reader;
 
 use super::{BODY, sources};
 use crate::api::extract::{Body, Path};
-use crate::api::{App, Caller, jobs, learn, workspace};
+use crate::api::{App, Caller, advice, jobs, learn, workspace};
 use crate::failure::Result;
 use crate::shared::Shared;
 
@@ -31,11 +31,17 @@ pub async fn predict_app(
         let app = load(shared, &user, &name)?;
         Ok((app.usual(&filling.values), fill(shared, &user, &app, filling)))
     });
-    let (usual, submission) = match filled.await? {
+    let (usual, mut submission) = match filled.await? {
         (usual, Err(failure)) if failure.status == StatusCode::UNPROCESSABLE_ENTITY => {
             return Ok(Json(Preview { usual, problem: Some(failure.message), job: None }));
         }
         (usual, filled) => (usual, filled?.0),
+    };
+    let advice = match advice::apply(&shared, &caller, &mut submission).await {
+        Err(failure) if failure.status == StatusCode::UNPROCESSABLE_ENTITY => {
+            return Ok(Json(Preview { usual, problem: Some(failure.message), job: None }));
+        }
+        applied => applied?.map(|(_, advice)| advice),
     };
     let predicted = learn::predict_for(&shared, &caller, &submission).await?;
     let Submission { launch, request, placement, tasks, .. } = submission;
@@ -48,6 +54,7 @@ pub async fn predict_app(
         request,
         placement,
         predicted,
+        advice,
     };
     Ok(Json(Preview { usual, problem: None, job: Some(job) }))
 }
@@ -92,7 +99,9 @@ fn fill(
     draft.complete(&mut submission, false);
     // A request has no way to say "no GPUs" but to leave them out.
     submission.request.gpus.take_if(|_| filling.overrides.gpus == Some(0.0));
-    submission.form.iter_mut().for_each(|form| form.overrides.gpus = filling.overrides.gpus);
+    if let Some(form) = &mut submission.form {
+        (form.overrides.gpus, form.overrides.prefer) = (filling.overrides.gpus, filling.overrides.prefer);
+    }
     submission.check().map_err(without_flags)?;
     Ok((submission, paths))
 }
@@ -115,7 +124,8 @@ fn stated(
     program: Program,
     staging: Staging,
 ) -> Result<Submission> {
-    let Overrides { name, cpus, memory, time, gpus, queue, project } = overrides.clone();
+    let Overrides { name, cpus, memory, time, gpus, queue, project, mut prefer } = overrides.clone();
+    prefer.iter_mut().for_each(|prefer| prefer.without_gpus |= gpus == Some(0.0));
     let gpus = gpus.filter(|&gpus| gpus != 0.0).map(TryInto::try_into).transpose().map_err(without_flags)?;
     let launch = Launch { staging: Some(staging), ..Launch::of(program, "/".into()) };
     Ok(Submission {
@@ -123,6 +133,7 @@ fn stated(
         name,
         request: Request { cpus, memory, time, gpus, ..Request::default() },
         placement: Placement { queue, project, ..Placement::default() },
+        prefer,
         ..Submission::of(launch)
     })
 }
