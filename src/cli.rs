@@ -7,9 +7,9 @@ use clap::{CommandFactory, Parser, Subcommand};
 use dandori_model::api::Action;
 
 use crate::commands::{
-    access, actions, agent, apps, backtest, cluster, daemons, forecast, get, history, jobs, logs, node,
-    notices, policy, power, predict, replay, run, show, slurm, steps, storage, submit, up, usage, wait,
-    what_if, workspace,
+    access, actions, advise, agent, apps, backtest, cluster, daemons, forecast, get, history, jobs, logs,
+    node, notices, policy, power, predict, replay, run, show, slurm, steps, storage, submit, survey, up,
+    usage, wait, what_if, workspace,
 };
 use crate::host::ServerFlags;
 use crate::output;
@@ -76,6 +76,25 @@ pub enum Command {
         after_help = examples!["dandori predict -- ./simulate --steps 8000", "dandori predict --json --cpus 4 job.sh"]
     )]
     Predict(predict::Predict),
+
+    /// Say what kind of job yours is, and be told what to ask for
+    ///
+    /// It offers the soonest, the cheapest and a balanced request that this cluster accepts from you. With no
+    /// --prefer it asks for the weights. A command's past runs size the request, and flags that you give stay.
+    #[command(
+        override_usage = "dandori advise [--prefer WEIGHTS] [OPTIONS] [-- COMMAND...]\n       dandori advise [--prefer WEIGHTS] [OPTIONS] SCRIPT [ARGUMENT]...",
+        after_help = examples![
+            "dandori advise --patterns",
+            "dandori advise --prefer gpu=5,compute=2",
+            "dandori advise --prefer 0:3:0:5:0:1 --json -- ./simulate --steps 8000",
+            "dandori advise --prefer storage=4,large=1 --choose cheapest --sbatch",
+        ]
+    )]
+    Advise(advise::Advise),
+
+    /// Answer the survey from which advice learns, or analyse its answers
+    #[command(subcommand, after_help = examples!["dandori survey answer", "dandori survey fit answers.csv --factors 5"])]
+    Survey(survey::Command),
 
     /// Wait until jobs have ended, and exit 0 only if all succeeded
     #[command(after_help = examples!["dandori wait   # for all your jobs", "dandori wait 12 13_4", "dandori wait --name sweep"])]
@@ -303,6 +322,8 @@ impl Command {
             Self::Run(flags) => run::run(flags),
             Self::Submit(flags) => done(submit::submit(flags)),
             Self::Predict(flags) => done(predict::predict(flags)),
+            Self::Advise(flags) => done(advise::advise(flags)),
+            Self::Survey(command) => done(command.execute()),
             Self::Forecast(flags) => done(forecast::forecast(flags)),
             Self::Wait(flags) => wait::wait(flags),
             Self::Jobs(flags) => done(jobs::jobs(flags)),

@@ -4,6 +4,7 @@
 mod support;
 
 mod accounts;
+mod advice;
 mod api;
 mod apps;
 mod arrays;

@@ -1,5 +1,6 @@
 //! Progress, which only a terminal is shown, and commands that are given a terminal on their node.
 
+mod advice;
 mod pty;
 
 use std::fs::File;

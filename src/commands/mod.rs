@@ -2,6 +2,7 @@
 
 pub mod access;
 pub mod actions;
+pub mod advise;
 pub mod agent;
 pub mod apps;
 pub mod backtest;
@@ -25,6 +26,7 @@ pub mod slurm;
 pub mod steps;
 pub mod storage;
 pub mod submit;
+pub mod survey;
 pub mod up;
 pub mod usage;
 pub mod wait;

@@ -123,6 +123,8 @@ fn fields(detail: &JobDetail) -> Table {
         table.field("Tasks", words::counts(&job.tasks));
         table.field_if("Max running", job.max_running);
     }
+    let advised = detail.advised.as_ref().map(|it| format!("{}, for {}. {}", it.aim, it.weights, it.why));
+    table.field_if("Advice", advised.as_deref().map(words::safe));
     table.field("User", words::safe(&job.user));
     table.field_if("Command", list(detail.command.iter().map(words::quoted).collect(), " "));
     table.field_if("Line", detail.line.as_ref().map(words::quoted));

@@ -4,6 +4,7 @@ use anyhow::Result;
 use clap::Args;
 use dandori_model::Cause;
 
+use super::survey::hints;
 use crate::connection::Connection;
 use crate::output::{self, Format, estimate, note, say, words};
 use crate::submission::{self, JobFlags};
@@ -18,7 +19,9 @@ pub struct Submit {
 
 pub fn submit(flags: Submit) -> Result<()> {
     let submission = flags.job.into_submission()?;
-    let detail = submission::send(&Connection::open_or_start()?, &submission)?;
+    let connection = Connection::open_or_start()?;
+    let detail = submission::send(&connection, &submission)?;
+    hints::tell_advice(&detail);
     if !submission::is_deferred(&submission)
         && let Some(program) = submission::missing_program(&submission.launch)
     {
@@ -37,7 +40,7 @@ pub fn submit(flags: Submit) -> Result<()> {
     }
     let overrun = detail.job.estimate.and_then(|it| estimate::warning(&it, detail.job.request));
     overrun.into_iter().filter(|_| submission.retry_with_more == 0).for_each(output::warn);
-    if let (None, Some(time)) = (submission.request.time, detail.job.request.time) {
+    if let (None, None, Some(time)) = (&submission.prefer, submission.request.time, detail.job.request.time) {
         note!("Its queue limits it to {time}.");
     }
     if flags.format.json {
@@ -45,5 +48,9 @@ pub fn submit(flags: Submit) -> Result<()> {
     }
     say!("{}", detail.job.id)?;
     note!("{}", estimate::announcement(&detail.job));
+    if detail.advised.is_some() {
+        hints::ask_for_rating(&detail.job);
+    }
+    hints::offer_survey(&connection);
     Ok(())
 }

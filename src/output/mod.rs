@@ -1,5 +1,6 @@
 //! Results go to stdout, and hints to stderr. Nothing here panics when either is closed.
 
+pub mod dialogue;
 pub mod estimate;
 pub mod progress;
 mod table;

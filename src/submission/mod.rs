@@ -7,6 +7,7 @@ mod inputs;
 mod lines;
 mod notify;
 mod placement;
+pub mod prefer;
 mod program;
 mod staging;
 
@@ -73,6 +74,8 @@ pub struct JobFlags {
 
     #[command(flatten)]
     placement: placement::Flags,
+    #[command(flatten)]
+    pub prefer: prefer::PreferFlags,
     /// A task for each index, like 1-100, 0-90:10 or 1,4,9; %10 at the end runs ten at a time
     #[arg(long, value_name = "INDICES", help_heading = MANY)]
     array: Option<ArraySpec>,
@@ -136,9 +139,13 @@ pub struct JobFlags {
 }
 
 impl JobFlags {
+    pub fn has_command(&self) -> bool {
+        !self.words.is_empty() || self.app.is_some()
+    }
+
     /// With this command, if none was given.
     pub fn or_command(mut self, words: Vec<OsString>) -> Self {
-        if self.words.is_empty() && self.app.is_none() {
+        if !self.has_command() {
             (self.words, self.is_supplied) = (words, true);
         }
         self
@@ -228,6 +235,7 @@ impl JobFlags {
                 ..self.placement.request()
             },
             placement: self.placement.placement()?,
+            prefer: self.prefer.preferred(connect)?,
             tasks,
             after: after.chain(after_any).collect(),
             priority: self.priority,
@@ -276,6 +284,7 @@ pub fn likely_mistakes(submission: &Submission) -> Vec<String> {
             .push("{} is replaced only under --each-line; a task finds its index in $DANDORI_TASK".into());
     }
     if submission.retry_with_more > 0
+        && submission.prefer.is_none()
         && submission.request.time.is_none()
         && submission.request.memory.is_none()
     {
@@ -286,6 +295,7 @@ pub fn likely_mistakes(submission: &Submission) -> Vec<String> {
     }
     let program = words.first().and_then(|program| program.as_path().file_stem()?.to_str());
     if let Some(launcher @ ("mpirun" | "mpiexec")) = program
+        && submission.prefer.is_none()
         && submission.request.nodes.or(submission.request.ranks_per_node).is_none()
     {
         mistakes.push(format!(

@@ -78,6 +78,18 @@ fn table() -> Vec<Line> {
         Line("POST /v1/history", "", json!({"jobs": []}), ADMIN, 200),
         Line("POST /v1/history/forget", "", json!("imported"), USERS, 200),
 
+        Line("GET /v1/patterns", "", none(), USERS, 200),
+        Line("POST /v1/advice", "", json!({"prefer": "compute=1"}), USERS, 200),
+        Line("PUT /v1/jobs/{id}/rating", "", json!({"satisfied": true}), &[Owner, OwnersJob], 422),
+        Line("GET /v1/survey/answers", "", none(), USERS, 200),
+        Line("PUT /v1/survey/answers", "", json!({"memory": 3}), USERS, 200),
+        Line("DELETE /v1/survey/answers", "", none(), USERS, 200),
+        Line("GET /v1/survey/respondents", "", none(), ADMIN, 200),
+        Line("POST /v1/survey/respondents", "", json!({"answers": []}), ADMIN, 200),
+        Line("DELETE /v1/survey/respondents", "", none(), ADMIN, 200),
+        Line("GET /v1/survey/model", "", none(), ADMIN, 200),
+        Line("POST /v1/survey/model", "", json!({"factor": "1", "name": "new"}), ADMIN, 422),
+
         Line("POST /v1/queues/{name}", "/v1/queues/new", json!({}), ADMIN, 200),
         Line("GET /v1/queues", "", none(), USERS, 200),
         Line("DELETE /v1/queues/{name}", "", none(), ADMIN, 404),

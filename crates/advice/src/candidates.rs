@@ -97,7 +97,9 @@ impl Brief<'_> {
         if has_gpus {
             routes.iter_mut().for_each(|route| route.machines.retain(|machine| machine.gpus > 0));
         } else if wants_gpu && stated.gpus.is_none() {
-            notes.push("You wish for a GPU, and there is none that you could have, so none is asked for.".into());
+            notes.push(
+                "You wish for a GPU, and there is none that you could have, so none is asked for.".into(),
+            );
         }
         if self.job.no_requeue || !self.wishes.takes_best_effort() {
             narrow(&mut routes, |route| !route.is_best_effort);
@@ -107,11 +109,16 @@ impl Brief<'_> {
             return Shortlist { candidates: Vec::new(), notes };
         };
         let mut lists: Vec<_> = routes.iter().map(|route| self.on_route(route, largest, has_gpus)).collect();
-        let best = |list: &Vec<Candidate>| list.iter().filter(|it| !it.is_tight).map(|it| it.fit).fold(0.0, f64::max);
+        let best = |list: &Vec<Candidate>| {
+            list.iter().filter(|it| !it.is_tight).map(|it| it.fit).fold(0.0, f64::max)
+        };
         lists.sort_by(|a, b| best(b).total_cmp(&best(a)));
         lists.truncate(ROUTES);
         let each = CANDIDATES / lists.len().max(1);
-        Shortlist { candidates: lists.into_iter().flat_map(|list| list.into_iter().take(each)).collect(), notes }
+        Shortlist {
+            candidates: lists.into_iter().flat_map(|list| list.into_iter().take(each)).collect(),
+            notes,
+        }
     }
 
     /// With nothing added, for when nothing is known that could hold more.
@@ -162,7 +169,10 @@ impl Brief<'_> {
         let all: Vec<_> = route.machines.iter().filter(|machine| machine.holds(request)).collect();
         let least = all.iter().map(|it| self.price(it, request)).fold(f64::MAX, f64::min);
         let cheapest = all.iter().copied().filter(|it| self.price(it, request) <= least).collect();
-        let some = [(cheapest, "on the cheapest nodes"), (self.best(&all), "on the nodes that suit your wishes best")];
+        let some = [
+            (cheapest, "on the cheapest nodes"),
+            (self.best(&all), "on the nodes that suit your wishes best"),
+        ];
         let mut reaches = vec![Reach { machines: all, reason: None }];
         for (mut machines, reason) in some {
             let is_fewer = machines.len() < reaches[0].machines.len();
@@ -215,9 +225,11 @@ impl Brief<'_> {
         }
         let nodes = f64::from(request.node_count());
         let most = |of: &dyn Fn(&Machine) -> f64| reach.machines.iter().map(|it| of(it)).fold(0.0, f64::max);
-        let seats: f64 = placement.licenses.iter().map(|(name, &seats)| self.rates.of_seats(name, seats)).sum();
+        let seats: f64 =
+            placement.licenses.iter().map(|(name, &seats)| self.rates.of_seats(name, seats)).sum();
         let price = nodes * most(&|it| self.price(it, request)) + seats;
-        let is_priced = self.rates.are_set() || route.machines.iter().any(|it| matches!(it.place, Place::Rented(_)));
+        let is_priced =
+            self.rates.are_set() || route.machines.iter().any(|it| matches!(it.place, Place::Rented(_)));
 
         let times = self.past.times_on(request.cores());
         let needs_time = times.map_or(self.time_for(request.cores()).times(0.25), |(_, long)| long);
@@ -259,7 +271,8 @@ impl Brief<'_> {
     fn remarks(&self, route: &Route, request: Request, ideal: Request, reach: &Reach) -> Vec<String> {
         let is_all = |is: fn(Place) -> bool| reach.machines.iter().all(|machine| is(machine.place));
         let cores = request.cores().saturating_mul(request.node_count());
-        let is_cut_short = self.job.request.time.is_none() && request.time < Some(self.time_for(request.cores()));
+        let is_cut_short =
+            self.job.request.time.is_none() && request.time < Some(self.time_for(request.cores()));
         let remarks = [
             reach.reason.map(|reason| format!("it runs only {reason}")),
             (route.max_cpus == Some(cores) && request.cores() < ideal.cores())

@@ -69,12 +69,16 @@ fn weigh(now: Moment, candidate: &Candidate, start: Option<Moment>) -> Weighed<'
 fn lead(aim: Aim, chosen: &Weighed, all: &[Weighed]) -> &'static str {
     let is_fullest = all.iter().all(|it| it.candidate.fit <= chosen.candidate.fit + 0.05);
     match aim {
-        Aim::Soonest if chosen.start.is_none() => "No start can be foreseen, so this is the closest to your wishes",
+        Aim::Soonest if chosen.start.is_none() => {
+            "No start can be foreseen, so this is the closest to your wishes"
+        }
         Aim::Soonest if chosen.wait <= GRAIN && is_fullest => "There is room for it now",
         Aim::Soonest if chosen.wait <= GRAIN => "It is smaller than you wish, and there is room for it now",
         Aim::Soonest if chosen.candidate.seconds.is_some() => "No other size or queue should end sooner",
         Aim::Soonest => "No other size or queue should start sooner",
-        Aim::Cheapest if all.iter().any(|it| it.money > chosen.money) => "It costs least at this site's prices",
+        Aim::Cheapest if all.iter().any(|it| it.money > chosen.money) => {
+            "It costs least at this site's prices"
+        }
         Aim::Cheapest => "It takes least of the cluster, and so of your share",
         Aim::Balanced if is_fullest => "It is the closest to your wishes that you can have here",
         Aim::Balanced => "It gives up some of your wishes, to wait less or cost less",
@@ -84,7 +88,8 @@ fn lead(aim: Aim, chosen: &Weighed, all: &[Weighed]) -> &'static str {
 impl Weighed<'_> {
     fn as_option(&self, name: Aim, lead: &str) -> AdvisedOption {
         let Candidate { request, placement, price, cores, remarks, .. } = self.candidate;
-        let likely = self.candidate.seconds.filter(|&likely| request.time.is_none_or(|limit| likely <= limit));
+        let likely =
+            self.candidate.seconds.filter(|&likely| request.time.is_none_or(|limit| likely <= limit));
         let seconds = likely.or(request.time);
         let hours = seconds.map(|seconds| seconds.as_seconds() / 3600.0);
         AdvisedOption {

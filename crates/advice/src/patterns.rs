@@ -64,7 +64,10 @@ pub(crate) fn own(model: &SiteModel) -> Vec<Factor> {
     let factor = |(place, name): (usize, &String)| {
         let column = model.loadings.iter().map(|row| row.get(place).copied().unwrap_or(0.0));
         let loadings = model.items.iter().cloned().zip(column).collect();
-        Factor { pattern: JobPattern { name: name.clone(), about: describe(&loadings), is_own: true }, loadings }
+        Factor {
+            pattern: JobPattern { name: name.clone(), about: describe(&loadings), is_own: true },
+            loadings,
+        }
     };
     model.factors.iter().enumerate().map(factor).collect()
 }
@@ -73,8 +76,13 @@ pub(crate) fn own(model: &SiteModel) -> Vec<Factor> {
 fn describe(loadings: &BTreeMap<String, f64>) -> String {
     let mut strong: Vec<_> = loadings.iter().filter(|(_, loading)| **loading >= NOTABLE).collect();
     strong.sort_by(|a, b| b.1.total_cmp(a.1));
-    let topics: Vec<_> = strong.iter().take(3).filter_map(|(item, _)| Some(Question::of(item)?.topic)).collect();
-    if topics.is_empty() { "Nothing in particular".into() } else { format!("Above all {}", topics.join(", ")) }
+    let topics: Vec<_> =
+        strong.iter().take(3).filter_map(|(item, _)| Some(Question::of(item)?.topic)).collect();
+    if topics.is_empty() {
+        "Nothing in particular".into()
+    } else {
+        format!("Above all {}", topics.join(", "))
+    }
 }
 
 impl Patterns {
@@ -139,7 +147,8 @@ impl Wishes {
     }
 
     pub(crate) fn wants_gpu(&self) -> bool {
-        ["gpu_speed", "gpu_memory", "gpu_bandwidth"].iter().map(|item| self.of(item)).sum::<f64>() / 3.0 >= NOTABLE
+        ["gpu_speed", "gpu_memory", "gpu_bandwidth"].iter().map(|item| self.of(item)).sum::<f64>() / 3.0
+            >= NOTABLE
     }
 
     pub(crate) fn takes_best_effort(&self) -> bool {

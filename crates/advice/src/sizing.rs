@@ -65,7 +65,11 @@ fn size_above(size: Size) -> Size {
 
 fn time_above(time: Span) -> Span {
     let days = || Span::from_seconds((time.as_seconds() / DAY).ceil() * DAY).min(limits::SPAN);
-    ROUND_MINUTES.iter().map(|minutes| Span::seconds(60 * minutes)).find(|&it| it >= time).unwrap_or_else(days)
+    ROUND_MINUTES
+        .iter()
+        .map(|minutes| Span::seconds(60 * minutes))
+        .find(|&it| it >= time)
+        .unwrap_or_else(days)
 }
 
 fn scaled(size: Size, factor: f64) -> Size {
@@ -121,7 +125,8 @@ impl Brief<'_> {
         }
         if stated.nodes.is_none() && self.starts_ranks() {
             let wished = count_at(self.wishes.level("parallelism") - less, route.room_for(request));
-            let within = |all: Option<u32>, each: u32| all.and_then(|all| all.checked_div(each)).unwrap_or(u32::MAX);
+            let within =
+                |all: Option<u32>, each: u32| all.and_then(|all| all.checked_div(each)).unwrap_or(u32::MAX);
             let most = within(route.max_cpus, request.cores()).min(within(route.max_gpus, request.devices()));
             request.nodes = Some(wished.min(most).max(1));
         }

@@ -153,7 +153,7 @@ pub fn detail(reader: &Reader, record: JobRecord, of_task: Option<TaskRecord>) -
     }
     let mut advised = spec.advised;
     if let Some(advised) = &mut advised {
-        advised.satisfied = reader.rating(job.id)?.map(|rating| rating.satisfied);
+        advised.satisfied = reader.rating(id)?.map(|rating| rating.satisfied);
     }
     Ok(JobDetail {
         job,

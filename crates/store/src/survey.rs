@@ -63,7 +63,8 @@ impl Reader {
     pub fn count_imported(&self, keys: &[String]) -> Result<usize> {
         let query = "SELECT respondent FROM answers WHERE substr(respondent, 1, 1) = $1";
         let known = self.sql.all(query, values![IMPORTED], |row| row.text().map(String::from))?;
-        let known: std::collections::BTreeSet<_> = known.iter().filter_map(|it| it.strip_prefix(IMPORTED)).collect();
+        let known: std::collections::BTreeSet<_> =
+            known.iter().filter_map(|it| it.strip_prefix(IMPORTED)).collect();
         Ok(keys.iter().filter(|key| known.contains(key.as_str())).count())
     }
 }
@@ -109,8 +110,7 @@ impl Store {
         let statement = "INSERT INTO ratings VALUES ($1, $2, $3) \
                          ON CONFLICT (job) DO UPDATE SET at = excluded.at, record = excluded.record";
         sql.send(statement, values![rated.job, rated.at, &*sql.json(rated)?])?;
-        let oldest =
-            "DELETE FROM ratings WHERE job NOT IN (SELECT job FROM ratings ORDER BY at DESC, job DESC LIMIT $1)";
+        let oldest = "DELETE FROM ratings WHERE job NOT IN (SELECT job FROM ratings ORDER BY at DESC, job DESC LIMIT $1)";
         sql.send(oldest, values![RATINGS])
     }
 }

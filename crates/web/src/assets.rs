@@ -19,6 +19,7 @@ const STYLE: &str = joined!(
     "overview.css",
     "jobs.css",
     "apps.css",
+    "advice.css",
     "files.css",
     "nodes.css",
     "usage.css"

@@ -9,6 +9,7 @@ impl Icon {
     pub const OVERVIEW: Self = Self("M3 5h8M7 10h10M3 15h6M13 15h2");
     pub const JOBS: Self = Self("M7 5h10M7 10h10M7 15h10M3 5h.5M3 10h.5M3 15h.5");
     pub const RUN: Self = Self("M6 4l10 6-10 6z");
+    pub const SLIDERS: Self = Self("M3 5h14M3 10h14M3 15h14M7 3v4M13 8v4M9 13v4");
     pub const FOLDER: Self = Self("M3 5h5l2 2h7v9H3z");
     pub const FILE: Self = Self("M5 3h6l4 4v10H5zM11 3v4h4");
     pub const NODES: Self = Self("M3 4h14v5H3zM3 11h14v5H3zM6 6.5h.5M6 13.5h.5");

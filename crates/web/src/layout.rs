@@ -14,6 +14,7 @@ const WORK: &[Link] = &[
     ("/", "Overview", Icon::OVERVIEW),
     ("/jobs", "Jobs", Icon::JOBS),
     ("/apps", "Applications", Icon::RUN),
+    ("/advice", "Advice", Icon::SLIDERS),
     ("/files", "Files", Icon::FOLDER),
     ("/nodes", "Nodes", Icon::NODES),
     ("/power", "Power", Icon::POWER),

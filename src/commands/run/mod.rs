@@ -18,6 +18,7 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 use signal_hook::iterator::Signals;
 
 use super::steps::terminal;
+use super::survey::hints;
 use super::{get, logs};
 use crate::connection::{Connection, Patience};
 use crate::output::{ClosedPipe, note, progress, warn, words};
@@ -70,11 +71,17 @@ pub fn run(flags: Run) -> Result<ExitCode> {
     submission::likely_mistakes(&submission).into_iter().for_each(warn);
     let connection = Arc::new(Connection::open_or_start()?);
     submission::upload(&connection, &mut submission)?;
-    let send = |submission: &mut Submission| Ok(submission::send(&connection, submission)?.job.id);
+    let send = |submission: &mut Submission| {
+        Ok(submission::send(&connection, submission).inspect(hints::tell_advice)?.job.id)
+    };
     let job = attend(&connection, &mut submission, send);
     let fetched = job.as_ref().map_or(Ok(()), |job| get::after_run(&connection, &submission, job.id));
     progress::end();
-    let status = report(&job?);
+    let job = job?;
+    let status = report(&job);
+    if submission.prefer.is_some() {
+        hints::ask_for_rating(&job);
+    }
     fetched.map(|()| status)
 }
 

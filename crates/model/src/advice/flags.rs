@@ -47,7 +47,8 @@ impl AdvisedOption {
         let ranks = request.ranks_per_node.or(request.nodes.map(|_| request.cores()));
         let labels: Vec<_> = placement.labels.iter().map(|(key, value)| format!("{key}={value}")).collect();
         let valued = [
-            ("nodes", count(request.nodes)),
+            // Alone, a list of nodes would ask for all of them.
+            ("nodes", count(request.nodes.or((!placement.nodes.is_empty()).then_some(1)))),
             ("ntasks-per-node", count(ranks)),
             ("cpus-per-task", count(request.cpus.map(|cpus| (cpus / ranks.unwrap_or(1).max(1)).max(1)))),
             ("mem", request.memory.map(|memory| format!("{}M", memory.0.div_ceil(1 << 20)))),
@@ -60,7 +61,8 @@ impl AdvisedOption {
             ("licenses", licenses(placement)),
             ("constraint", (!labels.is_empty()).then(|| format!("\"{}\"", labels.join("&")))),
         ];
-        let lines = valued.into_iter().filter_map(|(name, value)| Some(format!("#SBATCH --{name}={}", value?)));
+        let lines =
+            valued.into_iter().filter_map(|(name, value)| Some(format!("#SBATCH --{name}={}", value?)));
         lines.chain(request.exclusive.then(|| "#SBATCH --exclusive".into())).collect()
     }
 }

@@ -23,7 +23,9 @@ schema_as!(Preference, String, "Weights of patterns, like `gpu=5,compute=2` or `
 
 pub fn check_pattern_name(name: &str) -> Result<(), Invalid> {
     let allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || matches!(c, '-' | '_');
-    if name.len() > NAME_BYTES || !name.starts_with(|c: char| c.is_ascii_lowercase()) || !name.chars().all(allowed)
+    if name.len() > NAME_BYTES
+        || !name.starts_with(|c: char| c.is_ascii_lowercase())
+        || !name.chars().all(allowed)
     {
         let shown: String = name.chars().take(NAME_BYTES + 1).collect();
         refuse!(
@@ -65,7 +67,8 @@ impl Preference {
 
     /// As it was given, for the pattern with this place and name.
     pub fn weight_of(&self, place: usize, name: &str) -> f64 {
-        let place = if self.names.is_empty() { Some(place) } else { self.names.iter().position(|it| it == name) };
+        let place =
+            if self.names.is_empty() { Some(place) } else { self.names.iter().position(|it| it == name) };
         place.and_then(|place| self.weights.get(place)).copied().unwrap_or(0.0)
     }
 }

@@ -16,7 +16,12 @@ const AMOUNT: [&str; 5] = ["Very little", "Little", "Average", "Much", "All ther
 const MATTERS: [&str; 5] = ["Not at all", "A little", "Somewhat", "Much", "Above all"];
 const USE: [&str; 5] = ["No", "", "Sometimes", "", "Yes"];
 
-const fn ask(item: &'static str, topic: &'static str, text: &'static str, levels: [&'static str; 5]) -> Question {
+const fn ask(
+    item: &'static str,
+    topic: &'static str,
+    text: &'static str,
+    levels: [&'static str; 5],
+) -> Question {
     Question { item, topic, text, levels }
 }
 

@@ -106,8 +106,8 @@ pub struct SiteModel {
     pub uniquenesses: Vec<f64>,
     /// Of the items' correlations, the largest first.
     pub eigenvalues: Vec<f64>,
-    pub chi_square: Option<f64>,
-    pub dof: i64,
+    pub chi_square: f64,
+    pub dof: usize,
     pub p: Option<f64>,
     pub distances: Vec<Distances>,
     /// Advice goes by it.

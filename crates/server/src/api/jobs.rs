@@ -44,7 +44,11 @@ pub async fn submit(
 }
 
 /// All that a submit does, for routes that make the submission themselves.
-pub async fn submit_for(shared: &Arc<Shared>, caller: Caller, mut submission: Submission) -> Result<JobDetail> {
+pub async fn submit_for(
+    shared: &Arc<Shared>,
+    caller: Caller,
+    mut submission: Submission,
+) -> Result<JobDetail> {
     submission.check()?;
     let advised = super::advice::apply(shared, &caller, &mut submission).await?.map(|(advised, _)| advised);
     let submission = crate::slurm::resolve_dependencies(shared, submission).await?;
@@ -60,7 +64,13 @@ pub async fn submit_for(shared: &Arc<Shared>, caller: Caller, mut submission: Su
     detail(shared, caller, id.into(), DEPTH_FOR_SUBMIT).await
 }
 
-fn add(core: &mut Core, caller: &Caller, submission: Submission, profile: Option<Profile>, advised: Option<Advised>) -> Result<JobId> {
+fn add(
+    core: &mut Core,
+    caller: &Caller,
+    submission: Submission,
+    profile: Option<Profile>,
+    advised: Option<Advised>,
+) -> Result<JobId> {
     if let Some(key) = &submission.key
         && let Some(known) = core.store.job_with_key(&caller.user, key)?
     {

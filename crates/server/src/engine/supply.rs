@@ -15,15 +15,18 @@ impl Engine {
     /// The queues that the job may enter, the default one first. If it names a queue or a project, that stays.
     pub fn routes(&self, submitter: Submitter, job: &Submission) -> Vec<Route> {
         let stated = &job.placement;
-        let others = self.policy.queues.keys().filter(|&name| stated.queue.is_none() && name != DEFAULT_QUEUE);
+        let others =
+            self.policy.queues.keys().filter(|&name| stated.queue.is_none() && name != DEFAULT_QUEUE);
         let queues = [stated.queue.clone()].into_iter().chain(others.cloned().map(Some));
         let volume = job.launch.whereabouts.as_ref().map(|it| it.volume.clone());
         let entry = |queue: Option<String>| {
             let placement = Placement { queue, ..stated.clone() };
-            let mut terms = Terms::new(submitter.user, submitter.account, job.request, &placement, volume.clone())
-                .with_terminal(job.launch.terminal);
+            let mut terms =
+                Terms::new(submitter.user, submitter.account, job.request, &placement, volume.clone())
+                    .with_terminal(job.launch.terminal);
             if self.check_access(&terms).is_err() && stated.project.is_none() {
-                terms.placement.project = Some(self.way_into(self.policy.queue_of(&placement)?, submitter.user)?);
+                terms.placement.project =
+                    Some(self.way_into(self.policy.queue_of(&placement)?, submitter.user)?);
             }
             self.check_access(&terms).is_ok().then_some(terms)
         };
@@ -32,7 +35,8 @@ impl Engine {
 
     /// A project that the queue lets in, and that lists the user. One that is open to all is not theirs to charge.
     fn way_into(&self, queue: &Queue, user: &str) -> Option<String> {
-        let is_theirs = |name: &&String| self.policy.projects.get(*name).is_some_and(|it| it.users.contains(user));
+        let is_theirs =
+            |name: &&String| self.policy.projects.get(*name).is_some_and(|it| it.users.contains(user));
         queue.projects.iter().find(is_theirs).cloned()
     }
 
@@ -50,7 +54,11 @@ impl Engine {
             queue: placement.queue.clone(),
             project: placement.project.clone(),
             max_time: queue.and_then(|it| it.max_time),
-            max_cpus: queue.and_then(Queue::most_cpus).into_iter().chain(project.and_then(|it| it.max_cpus)).min(),
+            max_cpus: queue
+                .and_then(Queue::most_cpus)
+                .into_iter()
+                .chain(project.and_then(|it| it.max_cpus))
+                .min(),
             max_gpus: queue.and_then(|it| it.max_user_gpus),
             is_best_effort: queue.is_some_and(|it| it.preemptible),
             machines,

@@ -2,6 +2,7 @@
 
 mod account;
 mod admin;
+mod advice;
 mod apps;
 mod files;
 mod job_files;
@@ -22,6 +23,7 @@ pub fn routes() -> Routes {
     Routes::new()
         .merge(account::routes())
         .merge(admin::routes())
+        .merge(advice::routes())
         .merge(apps::routes())
         .merge(files::routes())
         .merge(job_files::routes())

@@ -86,7 +86,8 @@ pub async fn forget_imported_answers(State(shared): App, caller: Caller) -> Resu
     caller.must_be_admin()?;
     let forgotten = shared.driver.free_room(move |core| {
         let count = core.store.forget_imported_answers()?;
-        audit::note(core, &caller, "survey forget", counted(count as u64, "imported respondent")).map(|()| count)
+        audit::note(core, &caller, "survey forget", counted(count as u64, "imported respondent"))
+            .map(|()| count)
     });
     forgotten.await.inspect(|_| refit_soon(&shared)).map(Json)
 }
@@ -94,13 +95,13 @@ pub async fn forget_imported_answers(State(shared): App, caller: Caller) -> Resu
 /// A row is known by its answers, and by how many like it come before it.
 fn keys(rows: &[Answers]) -> Vec<String> {
     let mut seen = BTreeMap::<_, u32>::new();
-    let key = |row| {
-        let before = *seen.entry(row).and_modify(|count| *count += 1).or_default();
-        let Answers(levels) = row;
+    let key = |Answers(levels): &Answers| {
         let text: String = levels.iter().map(|(item, level)| format!("{item}={level},")).collect();
-        format!("{:.32}-{before}", blake3::hash(text.as_bytes()).to_hex())
+        let digest = blake3::hash(text.as_bytes());
+        let before = *seen.entry(*digest.as_bytes()).and_modify(|count| *count += 1).or_default();
+        format!("{:.32}-{before}", digest.to_hex())
     };
-    rows.iter().map::<String, _>(key).collect()
+    rows.iter().map(key).collect()
 }
 
 fn check_room(store: &Reader, more: u64) -> Result<()> {

@@ -67,7 +67,8 @@ async fn work_out(
     let (prediction, runs) = if has_history {
         // Advice from part of the history is better than none.
         shared.learning.caught_up_by(long_poll_deadline()).await;
-        let (description, estimator) = (Subject::proposed(&caller.user, job).describe(), shared.learning.estimator());
+        let (description, estimator) =
+            (Subject::proposed(&caller.user, job).describe(), shared.learning.estimator());
         (estimator.predict(&description, now()), estimator.runs_behind(&description))
     } else {
         (None, 0)
@@ -80,8 +81,12 @@ async fn work_out(
         (core.engine.routes(submitter, &trial), estimate, trial)
     });
     let (routes, estimate, trial) = seen.await?;
-    let past = Past { estimate: estimate.unwrap_or_default(), ranges: prediction.map(|it| it.ranges).unwrap_or_default() };
-    let brief = Brief { wishes: &wishes, job, without_gpus: preferred.without_gpus, past, rates: &shared.rates };
+    let past = Past {
+        estimate: estimate.unwrap_or_default(),
+        ranges: prediction.map(|it| it.ranges).unwrap_or_default(),
+    };
+    let brief =
+        Brief { wishes: &wishes, job, without_gpus: preferred.without_gpus, past, rates: &shared.rates };
     let Shortlist { candidates, notes } = brief.shortlist(routes);
 
     let mut asking = Asking { shared, caller, profile, trial: Some(trial) };
@@ -117,15 +122,21 @@ struct Asking<'a> {
 
 impl Asking<'_> {
     /// Or why it would be refused. Each question is a request of its own, so that jobs start between them.
-    async fn start_of(&mut self, candidate: &Candidate) -> Result<std::result::Result<Option<Moment>, Invalid>> {
+    async fn start_of(
+        &mut self,
+        candidate: &Candidate,
+    ) -> Result<std::result::Result<Option<Moment>, Invalid>> {
         let mut trial = self.trial.take().ok_or_else(crate::failure::Failure::stopping)?;
         (trial.request, trial.placement) = (candidate.request, candidate.placement.clone());
         let (caller, profile) = (self.caller.clone(), self.profile);
-        let seen = self.shared.driver.look(move |core| (learn::propose(core, &caller, &trial, profile), trial));
+        let seen =
+            self.shared.driver.look(move |core| (learn::propose(core, &caller, &trial, profile), trial));
         let (proposal, trial) = seen.await?;
         self.trial = Some(trial);
         match candidate.request.check().and(proposal?) {
-            Ok(outlook) => self.shared.blocking(|_| Ok(Ok(outlook.answers(now()).into_values().next()))).await,
+            Ok(outlook) => {
+                self.shared.blocking(|_| Ok(Ok(outlook.answers(now()).into_values().next()))).await
+            }
             Err(refusal) => Ok(Err(refusal)),
         }
     }

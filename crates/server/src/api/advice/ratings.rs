@@ -26,7 +26,9 @@ pub async fn rate(
             return Err(asker.refuse(&format!("job {id} belongs to {}, and only they can rate it", job.user)));
         }
         match reader.spec(id)?.advised {
-            None => Err(Invalid(format!("job {id} took no advice; only jobs with --prefer are rated")).into()),
+            None => {
+                Err(Invalid(format!("job {id} took no advice; only jobs with --prefer are rated")).into())
+            }
             Some(_) if !job.state.is_finished() => {
                 Err(Invalid(format!("job {id} has not ended; rate it when it has")).into())
             }
@@ -38,7 +40,15 @@ pub async fn rate(
         caller.confirm(&core.store)?;
         let Rating { satisfied, remark } = rating;
         let (user, remark) = (caller.user, remark.filter(|remark| !remark.trim().is_empty()));
-        Ok(core.store.put_rating(&RatedJob { job: id, user, at: core.now, aim, by_site_model, satisfied, remark })?)
+        Ok(core.store.put_rating(&RatedJob {
+            job: id,
+            user,
+            at: core.now,
+            aim,
+            by_site_model,
+            satisfied,
+            remark,
+        })?)
     });
     stored.await.map(Json)
 }

@@ -3,13 +3,15 @@
 use std::time::Duration;
 
 use axum::response::IntoResponse;
+use dandori_model::advice::JobPattern;
 use dandori_model::apps::{AppDetail, AppField, FieldKind, Filling, Overrides, Preview};
 use dandori_model::policy::{ProjectStatus, QueueStatus};
-use dandori_model::{JobDetail, Target};
+use dandori_model::{JobDetail, Size, Target};
 use maud::{Markup, html};
 
 use super::sent::{self, Pairs};
 use super::{address, fetch, may_edit, preview};
+use crate::pages::advice::{self, sliders};
 use crate::pages::files;
 use crate::trouble::{Result, Trouble};
 use crate::visit::{Form, Path, Query, Visit, typed};
@@ -35,6 +37,7 @@ pub async fn show(visit: Visit, Path(name): Path<String>, Query(query): Query<Pa
         None => Default::default(),
     };
     filling.values.extend(sent::presets(&detail.fields, &query));
+    filling.overrides.prefer = sliders::read(&query)?.or(filling.overrides.prefer);
     let preview = tokio::time::timeout(PATIENCE, ask(&visit, &detail, &filling)).await;
     let preview = preview.unwrap_or_else(|_| preview::of_problem("the prediction is not ready yet".into()));
     let showing = blake3::hash(format!("{} {}", visit.proof, visit.clock.now).as_bytes());
@@ -173,6 +176,7 @@ fn select(id: &str, none: Option<&str>, choices: Vec<(&str, &str)>, chosen: &str
 
 /// What the application asks for is only ever a placeholder, so it cannot overwrite what was typed.
 async fn resources(visit: &Visit, typed: &Overrides, usual: &Overrides) -> Result<Markup> {
+    let patterns: Vec<JobPattern> = visit.api.get("patterns").await?;
     let queues: Vec<QueueStatus> = visit.api.get("queues").await?;
     let projects: Vec<ProjectStatus> = visit.api.get("projects").await?;
     let queues = queues.iter().map(|it| (it.queue.name.as_str(), it.queue.name.as_str()));
@@ -197,11 +201,18 @@ async fn resources(visit: &Visit, typed: &Overrides, usual: &Overrides) -> Resul
     let hint = "Optional. Other users see a name that you give here.";
     Ok(html! {
         (parts::field("name", "Job name", hint, name))
-        details open[*typed != Overrides { name: typed.name.clone(), ..Overrides::default() }] {
+        details open[typed.prefer.is_some()] {
+            summary { "Advice: what kind of job is it?" }
+            (sliders::show(&patterns, typed.prefer.as_ref()))
+            (sliders::aim(typed.prefer.as_ref()))
+            small { "Move a slider, and the job is given the resources that you and the application leave open." }
+        }
+        (advice::invitation(visit).await?)
+        details open[Overrides { name: None, prefer: None, ..typed.clone() } != Overrides::default()] {
             summary { "Resources" }
             div.fields {
                 (input("cpus", "Cores", typed.cpus.map(|it| it.to_string()), &cpus))
-                (input("memory", "Memory", typed.memory.map(preview::exactly), &memory))
+                (input("memory", "Memory", typed.memory.map(Size::exactly), &memory))
                 (input("time", "Time limit", typed.time.map(|it| it.to_string()), &time))
                 (input("gpus", "GPUs", typed.gpus.map(|it| it.to_string()), &gpus))
                 (menu("queue", "Queue", &queue, queues.collect(), &typed.queue))

@@ -9,6 +9,7 @@ use dandori_model::policy::DEFAULT_QUEUE;
 use dandori_model::{Moment, OsText, Size, counted};
 use maud::{Markup, html};
 
+use crate::pages::advice;
 use crate::visit::Visit;
 use crate::{parts, words};
 
@@ -16,17 +17,11 @@ pub fn of_problem(problem: String) -> Preview {
     Preview { problem: Some(problem), ..Preview::default() }
 }
 
-/// As it can be typed again, with no rounding.
-pub fn exactly(size: Size) -> String {
-    let forms = [size.to_string(), format!("{}M", size.0 >> 20)];
-    forms.into_iter().find(|text| text.parse() == Ok(size)).unwrap_or_else(|| format!("{}B", size.0))
-}
-
 /// The controls of the resources, and what each shows while it is empty.
 pub fn usual(usual: &Overrides) -> [(&'static str, String); 5] {
     [
         ("cpus", usual.cpus.unwrap_or(1).to_string()),
-        ("memory", usual.memory.map_or_else(|| "No limit".into(), exactly)),
+        ("memory", usual.memory.map_or_else(|| "No limit".into(), Size::exactly)),
         ("time", usual.time.map_or_else(|| "No limit".into(), |time| time.to_string())),
         ("gpus", usual.gpus.unwrap_or(0.0).to_string()),
         ("queue", format!("{} (usual)", usual.queue.as_deref().unwrap_or(DEFAULT_QUEUE))),
@@ -44,6 +39,10 @@ pub fn panel(visit: &Visit, preview: &Preview) -> Markup {
                     p.faint { "The run time, the start and the command show here once the form is complete." }
                 }
                 @if let Some(job) = &preview.job { (outlook(visit, job)) }
+            }
+            @if let Some(advice) = preview.job.as_ref().and_then(|job| job.advice.as_ref()) {
+                h3 { "The options" }
+                (advice::summary(visit, advice))
             }
             @if let Some(job) = &preview.job { (command(job)) }
         }

@@ -2,6 +2,7 @@
 
 use dandori_model::apps::{AppField, FieldKind, FieldValue, Filling, Overrides, Values};
 
+use crate::pages::advice::sliders;
 use crate::trouble::Result;
 use crate::visit::typed;
 
@@ -43,7 +44,8 @@ pub fn is_untouched(fields: &[AppField], filling: &Filling) -> bool {
             text == default || (text.is_empty() && field.kind == FieldKind::Switch && default == "false")
         })
     };
-    filling.overrides == Overrides::default() && fields.iter().all(is_default)
+    Overrides { prefer: None, ..filling.overrides.clone() } == Overrides::default()
+        && fields.iter().all(is_default)
 }
 
 pub fn overrides(pairs: &Pairs) -> Result<Overrides> {
@@ -55,6 +57,7 @@ pub fn overrides(pairs: &Pairs) -> Result<Overrides> {
         gpus: typed("GPUs", first(pairs, "gpus"))?,
         queue: typed("Queue", first(pairs, "queue"))?,
         project: typed("Project", first(pairs, "project"))?,
+        prefer: sliders::read(pairs)?,
     })
 }
 

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::actions::{self, Verb};
 use super::{estimate, facts, log, rerun, rows, tasks};
-use crate::pages::{job_files, samples};
+use crate::pages::{advice, job_files, samples};
 use crate::trouble::Result;
 use crate::visit::{Path, Query, Visit};
 use crate::{parts, words};
@@ -55,7 +55,12 @@ pub async fn page(visit: Visit, Path(target): Path<Target>, Query(view): Query<V
                 @if let Some(form) = &detail.form { (facts::values(form)) }
                 (facts::command(&detail))
             }
-            div.column { (facts::times(&visit, job)) (estimate::card(&visit, job)) (facts::request(&detail)) }
+            div.column {
+                (facts::times(&visit, job))
+                (estimate::card(&visit, job))
+                (facts::request(&detail))
+                (advice::rating::card(&visit, &detail))
+            }
         }
         @if job.task.is_none() { (actions::update_dialog(&visit, job)) }
     };
