@@ -67,7 +67,8 @@ fn submit_all(cluster: &Cluster, token: &str, stated: &str) -> Vec<Value> {
 #[test]
 fn a_new_user_gets_from_three_weights_to_a_running_job_that_fits() {
     let cluster = Cluster::new();
-    cluster.start_up("--cpus 16 --memory 64G --gpu-devices 0,1,2,3");
+    cluster.start_server("");
+    cluster.start_agent("cards", "--cpus 16 --memory 64G --gpu-devices 0,1,2,3");
     let ann = add_user(&cluster, "ann");
     let weights = "--prefer gpu=5,compute=2,quick=1";
     let advice = as_user(&cluster, &ann, &format!("advise --json {weights}")).ok().json();
@@ -127,7 +128,7 @@ fn every_option_is_accepted_under_the_limits_of_queues_and_projects() {
     let of_gpus = &all[2];
     assert_eq!(of_gpus["placement"], json!({"queue": "cards", "project": "vision"}));
     assert_eq!(of_gpus["request"]["gpus"], 2.0);
-    submit_all(&cluster, &ann, "--queue default --cpus 2");
+    submit_all(&cluster, &ann, "--project vision --cpus 2");
 
     let advice = advise(&cluster, "--prefer parallel --time 2h");
     let (cheapest, balanced) = (option(&advice, "cheapest"), option(&advice, "balanced"));

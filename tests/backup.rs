@@ -45,6 +45,7 @@ impl Work {
         cluster.shell("seq 30000 | dandori run -- sh -c 'cat; exit 3'").exits(3);
         let (fed, token) = (waiting + 1, cluster.dandori("user add ann --account nobody").ok().text());
         let jobs = [small, large, staged, fed].map(|id| cluster.job(id)).into();
+        cluster.dandori("survey answer memory=4").ok();
         let pin = cluster.json("status")["pin"].clone();
         Self { small, large, staged, waiting, fed, jobs, token: token.trim().into(), pin }
     }
@@ -63,6 +64,7 @@ impl Work {
         cluster.dandori(&format!("get {} --to fetched", self.staged)).ok();
         assert!(cluster.read("fetched/twice") == counting(200_000).repeat(2));
         assert_eq!(cluster.json("status")["pin"], self.pin);
+        assert_eq!(cluster.json("survey show")["respondents"], 1);
         let as_ann = cluster.dandori_with("jobs --all --json", |command| {
             command.env("DANDORI_TOKEN", &self.token);
         });

@@ -205,6 +205,7 @@ fn the_sites_model_replaces_the_published_one_only_when_it_is_better() {
     assert_eq!(import(300), json!({"added": 150, "known": 150}));
     cluster.dandori("survey show").ok().prints("goes by the site's model").prints("genomics");
     cluster.dandori("survey fit").fails(1, "reserved_queue is constant");
+    assert_eq!(cluster.json("survey fit --without reserved_queue")["factors"], 3);
     server.restart_with(|| cluster.start_server(""));
     let wishes = advise(&cluster, "--prefer genomics")["wishes"].clone();
     assert!(wishes["storage"].as_f64() > Some(0.7) && wishes["gpu_speed"].as_f64() < Some(0.2), "{wishes}");

@@ -164,3 +164,11 @@ fn the_tasks_of_a_dead_node_are_lost_although_it_is_being_woken() {
     cluster.dandori("node wake lab").ok();
     assert_eq!(cluster.await_state(job, "failed")["cause"], "node_lost");
 }
+
+#[test]
+fn advice_counts_on_a_node_that_sleeps() {
+    let (cluster, _server) = server();
+    let lab = Machine::start(&cluster, "lab", &format!("--sleep-after 200ms {OFF} {CALM}")).wake_by_command();
+    lab.await_off();
+    cluster.dandori("run --prefer compute -- true").ok().says("--memory 512M").says("a node is woken for it");
+}

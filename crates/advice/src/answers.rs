@@ -19,6 +19,14 @@ pub fn table_of(all: &[Answers]) -> Table {
     Table { rows: all.iter().map(row).collect(), items: items.into_iter().map(String::from).collect() }
 }
 
+/// Says whether the table had the item.
+pub fn leave_out(table: &mut Table, item: &str) -> bool {
+    let Some(column) = table.items.iter().position(|it| it == item) else { return false };
+    table.items.remove(column);
+    table.rows.iter_mut().for_each(|row| _ = row.remove(column));
+    true
+}
+
 /// The rows of a file as answers, and the columns that are no question. A header is an item's name or holds its
 /// question. Twenty columns of which none is known are the questions in order.
 pub fn answers_in(reading: &Reading) -> Result<(Vec<Answers>, Vec<String>), Invalid> {

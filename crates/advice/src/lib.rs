@@ -12,7 +12,7 @@ mod site;
 mod sizing;
 mod supply;
 
-pub use answers::{answers_in, table_of};
+pub use answers::{answers_in, leave_out, table_of};
 pub use candidates::{Brief, Candidate, Shortlist};
 pub use choice::choose;
 pub use naming::rename;

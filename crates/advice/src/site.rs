@@ -4,7 +4,7 @@ use dandori_factor::{Comparison, Error, Fit, Model, Options, Table, Validation, 
 use dandori_model::Invalid;
 use dandori_model::advice::{Answers, Distances, SiteModel};
 
-use crate::answers::table_of;
+use crate::answers::{leave_out, table_of};
 use crate::naming::name_factors;
 use crate::patterns::published;
 
@@ -66,13 +66,10 @@ fn fit_usable(table: &mut Table, warnings: &mut Vec<String>) -> Result<Fit, Erro
             Error::Singular(item) => (item, "it follows from other items".into()),
             _ => return Err(error),
         };
-        let Some(column) = table.items.iter().position(|it| it == item).filter(|_| table.items.len() > 3)
-        else {
+        if table.items.len() <= 3 || !leave_out(table, item) {
             return Err(error);
-        };
+        }
         warnings.push(format!("Left out {item}, since {why}."));
-        table.items.remove(column);
-        table.rows.iter_mut().for_each(|row| _ = row.remove(column));
     }
 }
 
@@ -96,9 +93,7 @@ fn judge(Comparison { site_error, default_error, site_is_better, .. }: &Comparis
             "Advice goes by the published model, since the site's rebuilds left-out answers no better"
         }
     };
-    let errors = format!(
-        "its error is {site_error:.2}, the published one's {default_error:.2}, and a guess's about 1"
-    );
+    let errors = format!("its mean squared error is {site_error:.2}, against {default_error:.2}");
     (is_used, format!("{outcome}: {errors}."))
 }
 

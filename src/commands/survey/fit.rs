@@ -2,12 +2,13 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, bail};
 use clap::Args;
 use dandori_factor::{Counts, Distances, Factors, Fit, Method, Options, Rotation, Validation};
 use serde::Serialize;
 
 use super::{answers, report};
+use crate::BadUsage;
 use crate::commands::files;
 use crate::connection::Connection;
 use crate::output::{self, Format, Table, say, words};
@@ -25,6 +26,9 @@ pub struct FitFlags {
     /// none, varimax or promax
     #[arg(long, default_value = "varimax")]
     rotation: Rotation,
+    /// Leave these items out
+    #[arg(long, value_name = "ITEM", value_delimiter = ',')]
+    without: Vec<String>,
     /// Drop the items of a lower communality, such as 0.3, and fit the rest again
     #[arg(long, value_name = "COMMUNALITY")]
     drop_below: Option<f64>,
@@ -51,10 +55,18 @@ struct Analysis {
 
 pub fn fit(flags: FitFlags) -> Result<()> {
     let FitFlags { factors, method, rotation, drop_below, .. } = flags;
-    let table = match &flags.file {
+    let mut table = match &flags.file {
         Some(file) => answers::read(file)?.table,
         None => dandori_advice::table_of(&Connection::open()?.client()?.respondents()?.answers),
     };
+    for item in &flags.without {
+        if !dandori_advice::leave_out(&mut table, item) {
+            bail!(BadUsage(words::safe(&format!(
+                "there is no item {item:?}; the items are {}",
+                table.items.join(", ")
+            ))));
+        }
+    }
     let analyse = || -> Result<_, dandori_factor::Error> {
         let fit = dandori_factor::fit(&table, &Options { method, factors, rotation, drop_below })?;
         let validation = flags.validate.then(|| dandori_factor::validate(&table, &fit)).transpose()?;
