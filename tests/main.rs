@@ -45,6 +45,7 @@ mod submit;
 mod terminal;
 mod tls;
 mod traces;
+mod trades;
 mod usage;
 mod users;
 mod web;

@@ -15,6 +15,7 @@ use dandori_model::{Moment, Node, NodeState, Request, Size, Span, State, Submiss
 
 use crate::connection::Connection;
 use crate::output::{self, Format, note, say, words};
+use crate::submission::haste::HasteFlags;
 use crate::{BadUsage, parse};
 
 /// Longer than the usual grace between TERM and KILL.
@@ -78,7 +79,7 @@ enum Whom {
 }
 
 #[derive(Args)]
-#[command(group = ArgGroup::new("changes").required(true).multiple(true))]
+#[command(group = ArgGroup::new("changes").required(true).multiple(true).args(["urgent", "flexible"]))]
 pub struct Change {
     #[command(flatten)]
     chosen: Chosen,
@@ -106,6 +107,11 @@ pub struct Change {
     /// Start no sooner than this, like now, 2h or 22:00
     #[arg(long, value_name = "WHEN", value_parser = parse::begin, group = "changes", help_heading = CHANGES)]
     begin: Option<Moment>,
+    /// Be neither urgent nor flexible from now on
+    #[arg(long, group = "changes", conflicts_with_all = ["urgent", "flexible"], help_heading = CHANGES)]
+    ordinary: bool,
+    #[command(flatten, next_help_heading = CHANGES)]
+    haste: HasteFlags,
 }
 
 #[derive(Args)]
@@ -236,7 +242,9 @@ pub fn signal(Signal { signal, chosen, to }: Signal) -> Result<ExitCode> {
 }
 
 pub fn update(flags: Change) -> Result<ExitCode> {
-    let Change { chosen, rename, time, memory, cpus, priority, retries, max_running, begin } = flags;
+    let Change { chosen, rename, time, memory, cpus, priority, retries, max_running, begin, ordinary, haste } =
+        flags;
+    let haste = haste.given().or(ordinary.then(Default::default));
     let request = Request {
         cpus,
         memory: memory.and_then(Option::from),
@@ -250,7 +258,17 @@ pub fn update(flags: Change) -> Result<ExitCode> {
     }
     act(
         chosen,
-        Action::Update(Update { name: rename, cpus, memory, time, max_running, priority, retries, begin }),
+        Action::Update(Update {
+            name: rename,
+            cpus,
+            memory,
+            time,
+            max_running,
+            priority,
+            retries,
+            begin,
+            haste,
+        }),
     )
 }
 

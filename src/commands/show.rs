@@ -150,6 +150,8 @@ fn fields(detail: &JobDetail) -> Table {
     table.field_if("Priority", Some(job.priority).filter(|&priority| priority != 0));
     table.field_if("Retries", Some(job.retries).filter(|&retries| retries != 0));
     table.field_if("Doublings left", Some(detail.retry_with_more).filter(|&left| left != 0));
+    table.field_if("Haste", Some(detail.haste).filter(|haste| !haste.is_ordinary()));
+    table.field_if("Latest start", detail.latest_start.filter(|_| job.started.is_none()).map(words::moment));
     table.field_if("Requeue", detail.no_requeue.then_some("no"));
     table.field("Submitted", words::moment(job.submitted));
     table.field_if("Expected start", job.expected_start.map(words::moment));

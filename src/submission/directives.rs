@@ -138,6 +138,7 @@ fn restore(submission: &mut Submission, flags: &Submission) {
     prefer(&mut submission.hold, &flags.hold);
     prefer(&mut submission.begin, &flags.begin);
     prefer(&mut submission.no_requeue, &flags.no_requeue);
+    prefer(&mut submission.haste, &flags.haste);
     prefer(&mut submission.notify, &flags.notify);
 
     let Placement { queue, project, reservation, nodes, labels, licenses, same, .. } =

@@ -3,6 +3,7 @@
 pub mod app;
 mod directives;
 pub mod environment;
+pub mod haste;
 mod inputs;
 mod lines;
 mod notify;
@@ -110,6 +111,8 @@ pub struct JobFlags {
     /// Fail, and do not run again, if its node is lost or evicts it
     #[arg(long, help_heading = WHEN)]
     no_requeue: bool,
+    #[command(flatten, next_help_heading = WHEN)]
+    haste: haste::HasteFlags,
     #[command(flatten)]
     notify: notify::NotifyFlags,
 
@@ -244,6 +247,7 @@ impl JobFlags {
             hold: self.hold,
             begin: self.begin,
             no_requeue: self.no_requeue,
+            haste: self.haste.given().unwrap_or_default(),
             form: None,
             notify: self.notify.notify()?,
         };

@@ -217,3 +217,17 @@ fn a_job_does_not_circle_between_servers_that_bridge_to_each_other() {
     assert_eq!(near.logs(job), "worker\n");
     assert_eq!(near.json("jobs --all").as_array().unwrap().len(), 2);
 }
+
+#[test]
+fn jobs_that_wait_for_room_on_a_bridge_trade_places() {
+    let Pair { near, far: _far, .. } = Pair::new(1, "--cpus 1");
+    near.submit("--time 1h -- gate first");
+    near.await_gate("first");
+    let submit =
+        |flags| near.submit_shell(&format!("--time 1h {flags}"), &format!("echo job{flags} >> order"));
+    let [_, _, urgent] = ["--flexible", "", "--urgent"].map(submit);
+    eventually("there is a trade", || near.json("trades"), |it| it["trades"][0]["urgent"]["job"] == urgent);
+    near.open("first");
+    near.dandori("wait").ok();
+    assert_eq!(near.read("order"), "job--urgent\njob\njob--flexible\n");
+}

@@ -109,6 +109,7 @@ fn table() -> Vec<Line> {
         Line("GET /v1/power", "", none(), USERS, 200),
         Line("POST /v1/power", "", json!({"until": "2000-01-01T00:00:00Z"}), ADMIN, 422),
         Line("DELETE /v1/power", "", none(), ADMIN, 200),
+        Line("GET /v1/trades", "", none(), USERS, 200),
         Line("GET /v1/shares", "", none(), USERS, 200),
         Line("POST /v1/nodes/{name}", "/v1/nodes/spare", json!("resume"), ADMIN, 200),
 

@@ -2,6 +2,7 @@
 
 use dandori_model::policy::{Kind, LicenseStatus, ProjectStatus, QueueStatus, Reservation, ShareStatus};
 use dandori_model::power::{PoolStatus, PowerStatus, StopRequest};
+use dandori_model::trade::{TradeQuery, Trades};
 use dandori_model::{Invalid, Node, NodeChange, check_word};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -39,6 +40,10 @@ impl Client {
 
     pub fn start_cluster(&self) -> Result<PowerStatus> {
         self.delete_json("power", &())
+    }
+
+    pub fn trades(&self, query: &TradeQuery) -> Result<Trades> {
+        self.get_json("trades", query)
     }
 
     pub fn shares(&self) -> Result<Vec<ShareStatus>> {

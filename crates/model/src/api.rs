@@ -9,6 +9,7 @@ use utoipa::{IntoParams, ToSchema};
 
 use crate::access::Reach;
 use crate::slurm::Audience;
+use crate::trade::Haste;
 use crate::{Invalid, Job, JobId, Moment, Size, Span, State, Stream, Target, Task, TaskCounts};
 use crate::{refuse, schema_as, serde_as_text};
 
@@ -147,6 +148,8 @@ pub struct Update {
     pub priority: Option<i32>,
     pub retries: Option<u32>,
     pub begin: Option<Moment>,
+    /// Trades that have been made stand.
+    pub haste: Option<Haste>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]

@@ -7,6 +7,7 @@ use crate::advice::Advised;
 use crate::apps::Filled;
 use crate::files::Staging;
 use crate::learn::Estimate;
+use crate::trade::Haste;
 use crate::{Dependency, JobId, Moment, OsText, Output, Placement, Request, Size, Span, Wait};
 
 /// An enum that is spelt the same in JSON, in the database and on the command line.
@@ -238,6 +239,10 @@ pub struct JobDetail {
     pub line: Option<OsText>,
     pub after: Vec<Dependency>,
     pub no_requeue: bool,
+    #[serde(default)]
+    pub haste: Haste,
+    /// Of a flexible job that has given way: when it takes its own place back.
+    pub latest_start: Option<Moment>,
     /// How often a limit may yet be doubled.
     pub retry_with_more: u32,
     /// The attempts that have ended, oldest first. Empty for a whole array.

@@ -31,6 +31,7 @@ pub mod steps;
 mod submission;
 mod text;
 mod time;
+pub mod trade;
 pub mod usage;
 mod wait;
 pub mod whereabouts;

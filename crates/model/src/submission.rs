@@ -11,6 +11,7 @@ use crate::files::Staging;
 use crate::notices::Notify;
 use crate::origin::Origin;
 use crate::slurm::Batch;
+use crate::trade::Haste;
 use crate::whereabouts::Whereabouts;
 use crate::{
     ArraySpec, Blob, Dependency, Gpus, Invalid, Moment, OsText, Placement, Size, Span, limits, refuse,
@@ -58,6 +59,8 @@ pub struct Submission {
     /// Fail rather than run again when the node is lost, or evicts the task.
     #[serde(default)]
     pub no_requeue: bool,
+    #[serde(default, skip_serializing_if = "Haste::is_ordinary")]
+    pub haste: Haste,
     /// Set if it was made from an application.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub form: Option<Filled>,
@@ -253,6 +256,7 @@ impl Submission {
             hold: false,
             begin: None,
             no_requeue: false,
+            haste: Haste::Ordinary,
             form: None,
             notify: None,
         }

@@ -99,6 +99,7 @@ pub(crate) struct Classes {
 pub(crate) struct Precedence {
     pub league: League,
     pub turn: Ticks,
+    pub tie: u32,
     pub job: JobId,
 }
 
@@ -113,7 +114,7 @@ pub(crate) struct League {
 
 impl Precedence {
     pub fn place(self) -> Place {
-        Place { priority: self.league.priority, turn: self.turn, job: self.job }
+        Place { priority: self.league.priority, turn: self.turn, tie: self.tie, job: self.job }
     }
 }
 
@@ -136,8 +137,13 @@ impl Classes {
         League { is_unbooked: booking.is_none(), is_preemptible, priority, tier }
     }
 
-    pub fn precedence(&self, id: ClassId, Place { priority, turn, job }: Place) -> Precedence {
-        Precedence { league: self.league(id, priority), turn, job }
+    pub fn precedence(&self, id: ClassId, Place { priority, turn, tie, job }: Place) -> Precedence {
+        Precedence { league: self.league(id, priority), turn, tie, job }
+    }
+
+    /// One that is in use nowhere.
+    pub fn unused_id(&self) -> ClassId {
+        ClassId(self.known.last_key_value().map_or(1, |last| last.0.0 + 1))
     }
 
     pub fn forget_node(&mut self, node: NodeId) {

@@ -6,7 +6,7 @@
 
 use std::collections::BTreeMap;
 
-use dandori_model::Moment;
+use dandori_model::{JobId, Moment};
 
 use crate::guess::mean;
 use crate::rank::{Place, Ticks};
@@ -50,16 +50,36 @@ pub(crate) struct Ticket {
     grade: Option<Grade>,
     arrival: Ticks,
     turn: Ticks,
+    tie: u32,
+}
+
+/// What two jobs exchange in a trade.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Stand {
+    pub turn: Ticks,
+    pub tie: u32,
+}
+
+pub(crate) fn tie_of(job: JobId) -> u32 {
+    job.0 as u32
 }
 
 impl Ticket {
+    pub fn stand(&self) -> Stand {
+        Stand { turn: self.turn, tie: self.tie }
+    }
+
+    pub fn at(self, Stand { turn, tie }: Stand) -> Self {
+        Self { turn, tie, ..self }
+    }
+
     /// In the same place.
     pub fn with_rank(self, rank: Rank) -> Self {
         Self { rank, ..self }
     }
 
     pub fn place(&self) -> Place {
-        Place { priority: self.rank.priority, turn: self.turn, job: self.rank.job }
+        Place { priority: self.rank.priority, turn: self.turn, tie: self.tie, job: self.rank.job }
     }
 }
 
@@ -84,7 +104,7 @@ impl Order {
         // Nothing says that an unknown job is small, and a long array is a stream in itself.
         let may_pass = grade.is_some() && (clusterfuls <= 1.0 || waiting.tasks == 1);
         let turn = last.filter(|_| !may_pass).map_or(own, |last| own.max(last));
-        Ticket { rank, grade, arrival, turn }
+        Ticket { rank, grade, arrival, turn, tie: tie_of(rank.job) }
     }
 
     /// For a job that comes late, because it was held or waited for another. It arrives with the waiting job that
@@ -103,7 +123,13 @@ impl Order {
         };
         let latest = Some(after).filter(keeps_order).map_or(Ticks::MAX, |after| after.turn);
         let earliest = before.filter(keeps_order).map_or(0, |before| before.turn);
-        Ticket { rank, grade, arrival, turn: (arrival + grade.map_or(0, handicap)).max(earliest).min(latest) }
+        Ticket {
+            rank,
+            grade,
+            arrival,
+            turn: (arrival + grade.map_or(0, handicap)).max(earliest).min(latest),
+            tie: tie_of(rank.job),
+        }
     }
 
     fn advance(&mut self, waiting: &Waiting, clusterfuls: f64) {

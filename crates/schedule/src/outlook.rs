@@ -2,6 +2,7 @@
 
 mod guesswork;
 mod hiring;
+mod market;
 mod play;
 mod timetable;
 mod trial;
@@ -11,6 +12,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use dandori_model::{JobId, Moment};
 
 pub use self::hiring::Hire;
+pub use self::market::{Deal, Market, Role};
 use self::play::Play;
 pub use self::timetable::{Stint, Timetable};
 pub use self::trial::{Dormant, Trial, Wanted};

@@ -9,7 +9,7 @@ use dandori_model::{JobId, Span};
 use crate::ClassId;
 use crate::class::Classes;
 use crate::need::{Bulk, Need, Shape, Waiting};
-use crate::order::{Order, Ticket};
+use crate::order::{Order, Stand, Ticket, tie_of};
 use crate::rank::{Place, Ticks};
 use crate::tree::Tree;
 
@@ -27,6 +27,8 @@ pub(crate) struct Queue {
     ready_counts: BTreeMap<Shape, u64>,
     running: HashMap<JobId, u32>,
     order: Order,
+    /// Of the jobs that have traded: their own stand and their present one, which they keep while they are held.
+    traded: HashMap<JobId, (Stand, Stand)>,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -105,9 +107,49 @@ impl Queue {
     pub fn set(&mut self, job: JobId, waiting: Option<Waiting>, cluster_cpus: u64) {
         let entry = waiting.filter(|waiting| waiting.tasks > 0).map(|waiting| {
             let Waiting { need, tasks, max_running, .. } = waiting;
-            Entry { ticket: self.ticket(job, &waiting, cluster_cpus), need, tasks, max_running }
+            let ticket = self.ticket(job, &waiting, cluster_cpus);
+            Entry {
+                ticket: self.traded.get(&job).map_or(ticket, |it| ticket.at(it.1)),
+                need,
+                tasks,
+                max_running,
+            }
         });
         self.put(job, entry);
+    }
+
+    /// Of a job that waits, or that has traded.
+    pub fn stand(&self, job: JobId) -> Option<Stand> {
+        self.traded.get(&job).map(|it| it.1).or_else(|| Some(self.waiting.get(&job)?.ticket.stand()))
+    }
+
+    /// Where the job would stand, for one that may be gone: with the next that was submitted, or else last.
+    pub fn likely_stand(&self, job: JobId) -> Stand {
+        let last = || self.places.iter().map(|place| place.turn).max();
+        let next = self.waiting.range(job..).next().map(|(_, entry)| entry.ticket.stand().turn);
+        Stand { turn: next.or_else(last).unwrap_or(0), tie: tie_of(job) }
+    }
+
+    pub fn move_to(&mut self, job: JobId, stand: Stand) {
+        let own = self
+            .traded
+            .get(&job)
+            .map(|it| it.0)
+            .or(self.stand(job))
+            .unwrap_or_else(|| self.likely_stand(job));
+        self.traded.insert(job, (own, stand));
+        self.put(
+            job,
+            self.waiting.get(&job).map(|entry| Entry { ticket: entry.ticket.at(stand), ..**entry }),
+        );
+    }
+
+    /// The job stands where it did before any trade.
+    pub fn move_back(&mut self, job: JobId) {
+        if let Some(&(own, _)) = self.traded.get(&job) {
+            self.move_to(job, own);
+            self.traded.remove(&job);
+        }
     }
 
     /// A queue of only these jobs, in the places that they have here, with nothing running.
@@ -128,7 +170,8 @@ impl Queue {
     fn ticket(&mut self, job: JobId, waiting: &Waiting, cluster_cpus: u64) -> Ticket {
         let (rank, priority) = (waiting.rank, waiting.rank.priority);
         let Some(next) = self.waiting.range(job..).next().map(|(_, entry)| entry.ticket) else {
-            let last = self.places.range(..Place { priority, turn: Ticks::MAX, job }).next_back();
+            let last =
+                self.places.range(..Place { priority, turn: Ticks::MAX, tie: u32::MAX, job }).next_back();
             let last = last.filter(|last| last.priority == priority).map(|last| last.turn);
             return self.order.ticket(waiting, cluster_cpus, last);
         };

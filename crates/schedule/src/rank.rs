@@ -44,11 +44,14 @@ fn length(seconds: [f64; 10]) -> Span {
 pub(crate) struct Place {
     pub priority: Reverse<i32>,
     pub turn: Ticks,
+    /// Among equal turns. It is from the id of the job whose place this was at first.
+    pub tie: u32,
     pub job: JobId,
 }
 
 impl Place {
-    pub const LAST: Self = Self { priority: Reverse(i32::MIN), turn: Ticks::MAX, job: JobId(u64::MAX) };
+    pub const LAST: Self =
+        Self { priority: Reverse(i32::MIN), turn: Ticks::MAX, tie: u32::MAX, job: JobId(u64::MAX) };
 }
 
 /// Time on the queue's own clock.

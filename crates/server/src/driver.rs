@@ -267,6 +267,9 @@ impl Core {
         if self.engine.take_power_news() {
             self.signals.power.notify_one();
         }
+        if self.engine.take_trade_news() {
+            self.signals.trades.notify_one();
+        }
         self.signals.send(jobs.iter().map(|&(job, _)| job));
         for (job, run, stream) in packed {
             self.streams.output(job, run, stream).discard();

@@ -5,6 +5,7 @@ mod actions;
 mod admin;
 mod api;
 mod audit;
+mod broker;
 mod certificate;
 mod chores;
 mod driver;

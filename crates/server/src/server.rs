@@ -11,6 +11,7 @@ use std::thread::JoinHandle;
 
 use anyhow::{Result, ensure};
 use axum::Router;
+use dandori_model::trade::USUAL_DEBT_LIMIT;
 use dandori_model::usage::Rates;
 use dandori_model::{Pin, Size, Span, limits, workspace};
 use dandori_store::{Bucket, BucketSettings, Cluster, Store};
@@ -61,6 +62,8 @@ pub struct Settings {
     pub kill_grace: Span,
     /// Fair share forgets half of what was used in this long.
     pub share_half_life: Span,
+    /// The most that a user may owe for trades.
+    pub debt_limit: Span,
     /// Of each user who has none of their own.
     pub workspace_quota: Size,
 }
@@ -73,6 +76,7 @@ impl Default for Settings {
             output_limit: limits::DEFAULT_OUTPUT,
             kill_grace: Span::seconds(5),
             share_half_life: Span::seconds(7 * 86_400),
+            debt_limit: USUAL_DEBT_LIMIT,
             workspace_quota: workspace::DEFAULT_QUOTA,
         }
     }

@@ -1,4 +1,4 @@
-//! Wakes the requests that wait for news of a job, and the steward of power.
+//! Wakes the requests that wait for news of a job, the steward of power and the broker.
 
 use std::collections::HashMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -12,6 +12,8 @@ pub struct Signals {
     jobs: Mutex<HashMap<JobId, watch::Sender<()>>>,
     /// Something may call for a node to be switched on or off.
     pub power: Notify,
+    /// An urgent job has begun to look for a trade.
+    pub trades: Notify,
 }
 
 /// Hears of all that happens after it is made, so make it before looking.

@@ -134,6 +134,8 @@ pub fn detail(reader: &Reader, record: JobRecord, of_task: Option<TaskRecord>) -
     let of_task = of_task.map(|one| task(reader, &record, &one)).transpose()?;
     let (after, no_requeue, retry_with_more) =
         (record.after.clone(), record.no_requeue, record.retry_with_more);
+    let (haste, latest_start) =
+        record.trading.as_ref().map(|it| (it.haste, it.latest_start)).unwrap_or_default();
     let mut job = job(reader, record)?;
     let array = job.is_array.then(|| spec.indices.to_string());
     if let Some(Task { index, state, verdict, attempts, node, started, ended, usage }) = of_task {
@@ -169,6 +171,8 @@ pub fn detail(reader: &Reader, record: JobRecord, of_task: Option<TaskRecord>) -
         line: line.and_then(|lines| lines.into_values().next()),
         after,
         no_requeue,
+        haste,
+        latest_start,
         retry_with_more,
         history: history.into_iter().flatten().map(|record| record.attempt).collect(),
     })

@@ -10,6 +10,7 @@ impl Reader {
         Ok(Unfinished {
             power,
             rhythm,
+            books: self.books()?,
             nodes: self.sql.all("SELECT record FROM nodes", &[], |row| row.json())?,
             definitions: self.sql.all("SELECT record FROM definitions", &[], |row| row.json())?,
             charges: self
@@ -41,6 +42,7 @@ impl Store {
             let statement = "INSERT INTO charges VALUES ($1, $2) ON CONFLICT (payer) DO UPDATE SET record = excluded.record";
             self.writing()?.execute(statement, values![&*self.sql.json(payer)?, &*self.sql.json(charge)?])?;
         }
+        self.write_trades(changes)?;
         self.write_power(changes)
     }
 }

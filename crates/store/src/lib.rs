@@ -30,6 +30,7 @@ mod store;
 mod streams;
 pub mod survey;
 mod tasks;
+pub mod trades;
 pub mod usage;
 pub mod workspace;
 

@@ -9,6 +9,7 @@ use dandori_model::bridge::Waited;
 use dandori_model::learn::{Estimate, Finish, MemoryCurve, Profile, Speed};
 use dandori_model::policy::{Definition, Kind, Payer};
 use dandori_model::power::Rhythm;
+use dandori_model::trade::{Account, Trade};
 use dandori_model::wire::{Course, Ended, Ending, Traits};
 use dandori_model::{
     Attempt, Dependency, Devices, IndexSet, JobId, Labels, Launch, Moment, NodeId, Placement, Request,
@@ -18,6 +19,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::Line;
 use crate::power::{PowerRecord, SitePower};
+use crate::trades::{Books, Trading};
 use crate::usage::{Ledger, Level};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -83,6 +85,8 @@ pub struct JobRecord {
     pub has_terminal: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub bridged: Option<Box<Bridged>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub trading: Option<Box<Trading>>,
 }
 
 /// What a job has met with behind bridges.
@@ -510,6 +514,8 @@ pub struct Changes {
     pub charges: BTreeMap<Payer, Charge>,
     pub power: Option<SitePower>,
     pub rhythm: Option<Rhythm>,
+    pub trades: BTreeMap<u64, Trade>,
+    pub trade_accounts: BTreeMap<String, Account>,
     pub counters: Counters,
 }
 
@@ -523,6 +529,7 @@ pub struct Unfinished {
     pub charges: Vec<(Payer, Charge)>,
     pub power: SitePower,
     pub rhythm: Rhythm,
+    pub books: Books,
     pub levels: BTreeMap<Level, u64>,
     pub counters: Counters,
 }

@@ -19,6 +19,7 @@ impl Icon {
     pub const PROJECT: Self = Self("M3 7h14v9H3zM7 7V4h6v3M3 11h14");
     pub const LICENSE: Self = Self("M4 3h12v14H4zM7 7h6M7 10h6M7 13h3");
     pub const CALENDAR: Self = Self("M3 5h14v12H3zM3 9h14M7 3v3M13 3v3");
+    pub const TRADE: Self = Self("M4 7h12l-3-3M16 13H4l3 3");
     pub const USER: Self = Self("M10 3a3 3 0 100 6 3 3 0 000-6zM4 17c0-7 12-7 12 0");
     pub const KEY: Self = Self("M6 10a3 3 0 100 6 3 3 0 000-6zM8 11l8-8M13 6l2.5 2.5");
     pub const CLOCK: Self = Self("M10 3a7 7 0 100 14 7 7 0 000-14zM10 6v4l3 2");

@@ -25,6 +25,7 @@ const SHARING: &[Link] = &[
     ("/projects", "Projects", Icon::PROJECT),
     ("/licenses", "Licences", Icon::LICENSE),
     ("/reservations", "Reservations", Icon::CALENDAR),
+    ("/trades", "Trades", Icon::TRADE),
 ];
 const ADMIN: &[Link] = &[
     ("/users", "Users", Icon::USER),

@@ -1,4 +1,4 @@
-//! `queue`, `project`, `license`, `reservation`, `pool` and `shares`.
+//! `queue`, `project`, `license`, `reservation`, `pool`, `shares` and `trades`.
 
 mod change;
 mod license;
@@ -7,6 +7,7 @@ mod project;
 mod queue;
 mod reservation;
 mod shares;
+mod trades;
 
 use std::collections::BTreeSet;
 use std::process::ExitCode;
@@ -47,6 +48,10 @@ pub enum Command {
     /// Show how users and projects stand in fair share
     #[command(after_help = examples!["dandori shares", "dandori shares --json"])]
     Shares(Format),
+
+    /// Show the trades between urgent and flexible jobs, and each user's balance
+    #[command(after_help = examples!["dandori trades", "dandori submit --flexible=6h job.sh", "dandori update 12 --urgent"])]
+    Trades(trades::Flags),
 }
 
 /// With no command, it lists.
@@ -73,6 +78,7 @@ impl Command {
             Self::License(group) => group.or(license::Command::List).execute(),
             Self::Reservation(group) => group.or(reservation::Command::List).execute(),
             Self::Pool(group) => group.or(pool::Command::List).execute(),
+            Self::Trades(flags) => trades::list(flags),
             Self::Shares(format) => shares::list(format),
         };
         outcome.map(|()| ExitCode::SUCCESS)

@@ -1,6 +1,7 @@
 //! `replay`.
 
 mod power;
+mod trades;
 
 use std::path::PathBuf;
 use std::thread;
@@ -21,7 +22,7 @@ use crate::{BadUsage, parse};
 pub struct Replay {
     /// Output of `sacct --parsable2`, SWF or JSON Lines, gzipped or not; - is stdin
     file: PathBuf,
-    /// For --out and --power: first come first served, EASY backfill, or what the server does
+    /// For --out, --power and --trades: first come first served, EASY backfill, or what the server does
     #[arg(long, default_value_t = Policy::Learned, value_parser = files::one_of(&Policy::ALL))]
     policy: Policy,
     /// Write job,start for every job; - is stdout, in place of the comparison
@@ -34,6 +35,8 @@ pub struct Replay {
     format: Format,
     #[command(flatten)]
     power: power::Flags,
+    #[command(flatten)]
+    trades: trades::Flags,
 }
 
 #[derive(Serialize)]
@@ -70,6 +73,9 @@ pub fn replay(flags: Replay) -> Result<()> {
     let cpus = flags.cpus.or(log.processors).map_or_else(|| size_by_peak(&log.jobs), Ok)?;
     if flags.power.power {
         return power::compare(&log, cpus, flags.policy, &flags.power, flags.format);
+    }
+    if flags.trades.trades {
+        return trades::compare(&log, cpus, flags.policy, &flags.trades, flags.format);
     }
     let outcomes = play_all(Policy::ALL, |policy| replay_with(&log.jobs, cpus, policy, unlimited(&log)))?;
     let [fcfs, easy, learned] = &outcomes;

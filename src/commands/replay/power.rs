@@ -3,7 +3,7 @@
 use anyhow::Result;
 use clap::Args;
 use dandori_model::{Span, counted, limits};
-use dandori_schedule::replay::{Policy, Power, Sleeping, replay_powered};
+use dandori_schedule::replay::{Policy, Power, Sleeping, Way, replay_with};
 use dandori_trace::JobLog;
 use serde::Serialize;
 
@@ -40,7 +40,7 @@ fn boot_time(text: &str) -> Result<Span> {
     Ok(span)
 }
 
-fn part(text: &str) -> Result<f64, &'static str> {
+pub(super) fn part(text: &str) -> Result<f64, &'static str> {
     let percent = text.trim().strip_suffix('%').and_then(|number| number.trim().parse::<f64>().ok());
     percent
         .filter(|it| (0.0..=100.0).contains(it))
@@ -83,7 +83,7 @@ pub fn compare(log: &JobLog, cpus: u32, policy: Policy, flags: &Flags, format: F
             boot: flags.boot_time,
             idle_draw: flags.idle_power,
         };
-        replay_powered(&log.jobs, cpus, (policy, power), super::unlimited(log))
+        replay_with(&log.jobs, cpus, Way { power, ..policy.into() }, super::unlimited(log))
     })?;
     super::check(&outcomes[0], cpus)?;
     let power = [0, 1, 2].map(|way| Line {

@@ -41,6 +41,7 @@ pub struct SettingsFile {
     pub output_limit: Option<Typed<Size>>,
     pub kill_grace: Option<Typed<Span>>,
     pub share_half_life: Option<Typed<Span>>,
+    pub debt_limit: Option<Typed<Span>>,
     pub workspace_quota: Option<Typed<Size>>,
     pub apps: Option<Typed<AbsolutePath>>,
     pub rates: Rates,

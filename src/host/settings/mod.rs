@@ -98,6 +98,7 @@ impl ServerFlags {
                 retention: retention.map_or(usual.retention, |retention| retention.0.into()),
                 output_limit: file.output_limit.map_or(usual.output_limit, |typed| typed.0),
                 kill_grace: file.kill_grace.map_or(usual.kill_grace, |typed| typed.0),
+                debt_limit: file.debt_limit.map_or(usual.debt_limit, |typed| typed.0),
                 share_half_life: file.share_half_life.map_or(usual.share_half_life, |typed| typed.0),
                 workspace_quota: file.workspace_quota.map_or(usual.workspace_quota, |typed| typed.0),
             },

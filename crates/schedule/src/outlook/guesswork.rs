@@ -20,6 +20,8 @@ pub(super) struct Guesswork {
     /// For the jobs with no guess, by their oldest running task.
     lengths: HashMap<JobId, Span>,
     cpus: u64,
+    /// A task with a limit and no guess is taken to run to its limit.
+    trusts_limits: bool,
     /// How many waiting jobs each one in the copy stands for.
     weights: BTreeMap<Shape, u64>,
     /// How many tasks each of a job's stands for.
@@ -33,12 +35,28 @@ fn always(span: Span) -> RunTimes {
 impl Guesswork {
     /// Applies it to what runs and what waits in the copy. `jobs` is how many of each shape wait in the original.
     pub fn apply(copy: &mut Scheduler, now: Moment, jobs: &BTreeMap<Shape, u64>) -> Self {
+        Self::apply_as(copy, now, jobs, false)
+    }
+
+    /// Leaves as they are the tasks whose end expected starts would go by.
+    pub fn fill_gaps(copy: &mut Scheduler, now: Moment) {
+        Self::apply_as(copy, now, &BTreeMap::new(), true);
+    }
+
+    fn apply_as(copy: &mut Scheduler, now: Moment, jobs: &BTreeMap<Shape, u64>, trusts_limits: bool) -> Self {
         let weight =
             |(&shape, &count): (&Shape, &u64)| (shape, jobs.get(&shape).map_or(1, |all| all.div_ceil(count)));
         let weights = copy.queue.ready_counts().iter().map(weight).collect();
-        let mut work = Self { lengths: HashMap::new(), cpus: copy.cpus, weights, bundles: HashMap::new() };
+        let mut work = Self {
+            lengths: HashMap::new(),
+            cpus: copy.cpus,
+            trusts_limits,
+            weights,
+            bundles: HashMap::new(),
+        };
         let occupants = copy.nodes.values().flat_map(Node::occupants);
         let unknown = occupants.filter(|(_, it)| it.times.is_none() && it.is_first() && !it.is_leaving);
+        let unknown = unknown.filter(|&(slot, _)| !trusts_limits || copy.expected_end(slot, now).is_none());
         for (slot, job, age) in Vec::from_iter(unknown.map(|(slot, it)| (slot, it.job, now - it.since))) {
             let length = age + age.max(UNKNOWN_SPAN).min(age.times(MOST_GROWTH)) + Span::millis(1);
             copy.sharpen(slot, always(length));
@@ -46,7 +64,9 @@ impl Guesswork {
         }
         for job in Vec::from_iter(copy.in_order()) {
             let filled = copy.queue.get(job).map(|waiting| work.filled(waiting));
-            copy.set_waiting(job, filled);
+            if filled != copy.queue.get(job) {
+                copy.set_waiting(job, filled);
+            }
         }
         work
     }
@@ -64,7 +84,8 @@ impl Guesswork {
         let tasks = waiting.tasks.saturating_mul(self.weights.get(&need.shape()).copied().unwrap_or(1));
         let size = tasks.div_ceil((ROUNDS * places).max(FEW_BUNDLES)).max(1);
         self.bundles.insert(rank.job, size);
-        let guess = Some(Guess { times: guess.times.scaled(size as f64), ..guess });
+        let is_left = self.trusts_limits && need.guess.is_none() && need.duration.is_some();
+        let guess = (!is_left).then(|| Guess { times: guess.times.scaled(size as f64), ..guess });
         let need = Need { guess, duration: need.duration.map(|limit| limit.times(size as f64)), ..need };
         Waiting { need, tasks: tasks.div_ceil(size), ..waiting }
     }

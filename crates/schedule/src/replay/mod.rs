@@ -6,6 +6,7 @@ mod policy;
 mod pool;
 mod power;
 pub mod site;
+mod trading;
 
 use dandori_model::Span;
 use dandori_model::learn::PastJob;
@@ -13,6 +14,23 @@ use dandori_model::learn::PastJob;
 pub use outcome::{Dropped, Outcome, Simulated};
 pub use policy::Policy;
 pub use power::{Power, Sleeping};
+pub use trading::{Mark, Trading};
+
+/// How the machine is run.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Way {
+    pub policy: Policy,
+    pub power: Power,
+    pub trading: Option<Trading>,
+}
+
+impl From<Policy> for Way {
+    fn from(policy: Policy) -> Self {
+        let power =
+            Power { sleeping: Sleeping::Never, sleep_after: Span::ZERO, boot: Span::ZERO, idle_draw: 1.0 };
+        Self { policy, power, trading: None }
+    }
+}
 
 /// What becomes of jobs that state no time limit.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -27,18 +45,7 @@ pub fn replay(jobs: &[PastJob], processors: u32, policy: Policy) -> Outcome {
     replay_with(jobs, processors, policy, Unlimited::Drop)
 }
 
-pub fn replay_with(jobs: &[PastJob], processors: u32, policy: Policy, unlimited: Unlimited) -> Outcome {
-    let always_on =
-        Power { sleeping: Sleeping::Never, sleep_after: Span::ZERO, boot: Span::ZERO, idle_draw: 1.0 };
-    replay_powered(jobs, processors, (policy, always_on), unlimited)
-}
-
-pub fn replay_powered(
-    jobs: &[PastJob],
-    processors: u32,
-    (policy, power): (Policy, Power),
-    unlimited: Unlimited,
-) -> Outcome {
+pub fn replay_with(jobs: &[PastJob], processors: u32, way: impl Into<Way>, unlimited: Unlimited) -> Outcome {
     let (mut kept, mut dropped) = (Vec::new(), Dropped::default());
     for job in jobs {
         if job.description.cpus == 0 || pool::run_time(job).as_micros() == 0 {
@@ -52,6 +59,5 @@ pub fn replay_powered(
         }
     }
     kept.sort_by_key(|job| job.submitted);
-    let (jobs, energy) = pool::play(&kept, processors, policy, power);
-    Outcome { jobs, dropped, energy }
+    Outcome { dropped, ..pool::play(&kept, processors, way.into()) }
 }

@@ -10,6 +10,7 @@ pub struct Outcome {
     pub dropped: Dropped,
     /// From the first submission to the last end, in seconds of one busy processor.
     pub energy: f64,
+    pub trades: u64,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -7,7 +7,8 @@ use dandori_model::learn::{Finish, PastJob};
 use dandori_model::{JobId, Moment, NodeId, Request, Resources, Size, Span};
 
 use super::power::Processors;
-use super::{Policy, Power, Simulated};
+use super::trading::Broker;
+use super::{Outcome, Policy, Simulated, Way};
 use crate::{Guess, Need, Rank, Scheduler, Slot, Waiting};
 
 /// A job's id in the scheduler is its place in `jobs`.
@@ -22,6 +23,7 @@ struct Pool<'a> {
     /// When each job was allocated, and when it began.
     starts: Vec<Option<(Moment, Moment)>>,
     processors: Processors,
+    broker: Option<Broker<'a>>,
     running: BTreeSet<(Moment, usize, Slot)>,
 }
 
@@ -29,13 +31,8 @@ pub(super) fn run_time(job: &PastJob) -> Span {
     job.seconds.min(job.description.time_limit.unwrap_or(Span::MAX))
 }
 
-/// The jobs are in the order of submission, and each fits the pool. With them comes the energy.
-pub(super) fn play(
-    jobs: &[&PastJob],
-    processors: u32,
-    policy: Policy,
-    power: Power,
-) -> (Vec<Simulated>, f64) {
+/// The jobs are in the order of submission, and each fits the pool.
+pub(super) fn play(jobs: &[&PastJob], processors: u32, Way { policy, power, trading }: Way) -> Outcome {
     let mut next = jobs.first().map(|job| job.submitted);
     let mut pool = Pool {
         jobs,
@@ -46,6 +43,7 @@ pub(super) fn play(
         started: 0,
         starts: vec![None; jobs.len()],
         processors: Processors::new(power, processors, next.unwrap_or_default()),
+        broker: trading.map(|terms| Broker::new(terms, jobs)),
         running: BTreeSet::new(),
     };
     pool.scheduler.set_node(NodeId(0), Resources { cpus: processors, memory: Size(0) }, true);
@@ -55,6 +53,9 @@ pub(super) fn play(
         pool.admit(now);
         pool.start(now);
         while pool.admit(now) {
+            pool.start(now);
+        }
+        if pool.broker.as_mut().is_some_and(|broker| broker.review(now, &mut pool.scheduler)) {
             pool.start(now);
         }
         next = pool.next_event(now);
@@ -68,7 +69,12 @@ pub(super) fn play(
         let ((allocated, start), run) = (times?, run_time(job));
         Some(Simulated { id: job.id, submitted: job.submitted, start, boot_wait: start - allocated, run })
     };
-    (jobs.iter().zip(pool.starts).filter_map(simulated).collect(), pool.processors.energy())
+    Outcome {
+        jobs: jobs.iter().zip(pool.starts).filter_map(simulated).collect(),
+        energy: pool.processors.energy(),
+        trades: pool.broker.map_or(0, |broker| broker.trades),
+        ..Outcome::default()
+    }
 }
 
 impl Pool<'_> {
@@ -77,6 +83,7 @@ impl Pool<'_> {
             && let Some((ended, index, slot)) = self.running.pop_first()
         {
             self.scheduler.release(slot);
+            self.broker.iter_mut().for_each(|broker| broker.ended(JobId(index as u64)));
             self.processors.release(ended, self.jobs[index].description.cpus);
             if self.policy == Policy::Learned {
                 self.estimator.learn(&as_simulated(self.jobs[index], ended));
@@ -93,6 +100,7 @@ impl Pool<'_> {
         {
             let id = JobId(self.admitted as u64);
             self.scheduler.set_waiting(id, Some(self.waiting(id, job)));
+            self.broker.iter_mut().for_each(|broker| broker.admitted(now, id));
             self.admitted += 1;
         }
         self.admitted > before
@@ -117,6 +125,7 @@ impl Pool<'_> {
             let begins = self.processors.allocate(now, self.jobs[index].description.cpus, run);
             self.starts[index] = Some((now, begins));
             self.started += 1;
+            self.broker.iter_mut().for_each(|broker| broker.started(start.job, &mut self.scheduler));
             self.running.insert((begins + run, index, start.slot));
         }
     }

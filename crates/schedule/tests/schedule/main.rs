@@ -16,4 +16,5 @@ mod replay_site;
 mod running;
 mod site;
 mod timetable;
+mod trades;
 mod world;

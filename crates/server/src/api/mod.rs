@@ -24,6 +24,7 @@ mod rerun;
 mod samples;
 
 pub mod steps;
+mod trades;
 mod usage;
 pub mod users;
 mod wait;
@@ -98,6 +99,7 @@ fn routes() -> (Router<Arc<Shared>>, utoipa::openapi::OpenApi) {
         .merge(plan::routes())
         .merge(rerun::routes())
         .merge(samples::routes())
+        .routes(routes!(trades::trades))
         .merge(usage::routes())
         .merge(workspace::routes())
         .split_for_parts();

@@ -79,6 +79,7 @@ fn resubmission(reader: &Reader, job: JobRecord, changes: Rerun) -> Result<Submi
         hold: changes.hold,
         begin: None,
         no_requeue: job.no_requeue,
+        haste: Default::default(),
         form: spec.form,
         notify: None,
     })

@@ -251,6 +251,9 @@ impl Engine {
         self.check_room(&after, &steered)?;
         before.begin.map(|at| self.begins.remove(&(at, id)));
         self.jobs.entry(id).and_modify(|job| job.record = after);
+        if update.haste.is_some() {
+            self.exchange.forget_seeker(id);
+        }
         self.recall(id);
         for (task, run) in steered {
             self.steer(now, task, run);
@@ -318,6 +321,9 @@ fn updated(before: &JobRecord, update: &Update) -> Result<JobRecord, Invalid> {
     job.priority = update.priority.unwrap_or(job.priority);
     job.retries = update.retries.unwrap_or(job.retries);
     job.begin = update.begin.or(job.begin);
+    if let Some(haste) = update.haste {
+        job.trading.get_or_insert_default().haste = haste;
+    }
     Submission::check_name(&job.name)?;
     Submission::check_retries(job.retries)?;
     job.request.check()?;

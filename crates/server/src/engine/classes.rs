@@ -49,7 +49,7 @@ impl Class {
     fn new(
         id: ClassId,
         terms: Terms,
-        payer: PayerId,
+        [payer, ranked_as]: [PayerId; 2],
         (policy, nodes): (&Policy, &BTreeMap<NodeId, Node>),
         pools: &mut BTreeMap<Pool, PoolId>,
         scheduler: &mut Scheduler,
@@ -68,7 +68,7 @@ impl Class {
             terms: terms.clone(),
         };
         let rules = dandori_schedule::Class {
-            payer: class.payer,
+            payer: ranked_as,
             booking: booked.map(|it| it.id),
             is_preemptible: queue.is_some_and(|queue| queue.preemptible),
             is_grouped: placement.same.iter().any(|key| key != Placement::SPEED),
@@ -124,16 +124,16 @@ impl Engine {
     }
 
     fn build_class(&mut self, id: ClassId, terms: Terms, jobs: u64) {
-        let payer = self.shares.id_of(&terms);
+        let payers = self.shares.ids_of(&terms);
         let class =
-            Class::new(id, terms, payer, (&self.policy, &self.nodes), &mut self.pools, &mut self.scheduler);
+            Class::new(id, terms, payers, (&self.policy, &self.nodes), &mut self.pools, &mut self.scheduler);
         self.classes.all.insert(id, Class { jobs, ..class });
     }
 
     /// A class that only this copy of the scheduler is told of.
     pub(super) fn trial_class(&self, terms: Terms, copy: &mut Scheduler) -> Class {
         let (id, payer) = (ClassId(self.classes.last + 1), self.shares.trial_id(&terms));
-        Class::new(id, terms, payer, (&self.policy, &self.nodes), &mut self.pools.clone(), copy)
+        Class::new(id, terms, [payer; 2], (&self.policy, &self.nodes), &mut self.pools.clone(), copy)
     }
 
     /// Call it when a definition has changed.

@@ -24,6 +24,7 @@ impl Engine {
     pub fn plan(&mut self, now: Moment) {
         self.keep_reservations(now);
         self.keep_outage(now);
+        self.keep_deadlines(now);
         self.settle(now);
         let starts = self.scheduler.plan(now);
         let preempted: Vec<_> =

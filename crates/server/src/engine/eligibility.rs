@@ -3,12 +3,13 @@
 use std::fmt;
 
 use dandori_model::bridge::System;
-use dandori_model::policy::{Queue, Reservation};
+use dandori_model::policy::{Payer, Queue, Reservation};
 use dandori_model::{Placement, Request, counted};
 use dandori_store::JobRecord;
 
 use super::Engine;
 use super::nodes::Node;
+use super::shares::payer_of;
 
 /// All that decides where a job may run and which limits it runs under. Jobs that agree in it are one class.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -22,6 +23,8 @@ pub(super) struct Terms {
     pub nodes: u32,
     pub is_exclusive: bool,
     pub has_terminal: bool,
+    /// By whose fair share it is ranked, after a trade. It is charged to its own payer all the same.
+    pub ranked_as: Option<Payer>,
 }
 
 impl Terms {
@@ -41,6 +44,7 @@ impl Terms {
             nodes: request.node_count(),
             is_exclusive: request.exclusive,
             has_terminal: false,
+            ranked_as: None,
         }
     }
 
@@ -49,8 +53,11 @@ impl Terms {
     }
 
     pub fn of(job: &JobRecord) -> Self {
-        Self::new(&job.user, &job.account, job.request, &job.placement, job.volume.clone())
-            .with_terminal(job.has_terminal)
+        let own = Self::new(&job.user, &job.account, job.request, &job.placement, job.volume.clone());
+        let ranked_as =
+            job.trading.as_ref().and_then(|it| it.place.as_ref()).map(|place| place.payer.clone());
+        let ranked_as = ranked_as.filter(|payer| *payer != payer_of(&own));
+        Self { has_terminal: job.has_terminal, ranked_as, ..own }
     }
 }
 

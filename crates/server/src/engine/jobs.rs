@@ -7,6 +7,7 @@ use dandori_model::policy::{DEFAULT_QUEUE, Kind};
 use dandori_model::{IndexSet, Invalid, JobId, Moment, Placement, State, Submission, TaskCounts, Tasks};
 use dandori_model::{Verdict, Wait};
 use dandori_schedule::{Rank, Waiting};
+use dandori_store::trades::Trading;
 use dandori_store::{JobRecord, Phase};
 
 use super::classes::Classes;
@@ -168,6 +169,8 @@ impl Engine {
             gangs: BTreeMap::new(),
             has_terminal: submission.launch.terminal,
             bridged: None,
+            trading: (!submission.haste.is_ordinary())
+                .then(|| Box::new(Trading { haste: submission.haste, ..Trading::default() })),
         });
         self.link_dependencies(id, ends);
         if submission.launch.slurm.as_ref().is_some_and(|batch| batch.singleton) {
@@ -237,6 +240,7 @@ impl Engine {
             self.begins.insert((at, id));
         }
         self.accounting.review(now, job, obstacle.is_none());
+        self.exchange.note(now, job, obstacle.is_none());
         self.scheduler.set_waiting(id, obstacle.is_none().then(|| job.waiting(&self.classes)));
         if self.scheduler.bridges().next().is_some() {
             self.scheduler.set_floor(id, job.floor(&self.classes));
@@ -246,6 +250,7 @@ impl Engine {
     fn finish(&mut self, now: Moment, id: JobId) {
         let Some(Job { mut record, class, .. }) = self.jobs.remove(&id).map(|job| *job) else { return };
         self.classes.leave(class);
+        self.close_trades(now, &record);
         let state = record.state;
         record.begin.map(|at| self.begins.remove(&(at, id)));
         record.ended.get_or_insert(now);

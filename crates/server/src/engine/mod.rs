@@ -30,6 +30,7 @@ mod standing;
 mod supply;
 mod surveys;
 mod tasks;
+mod trading;
 mod verdicts;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -55,6 +56,8 @@ pub use standing::Health;
 pub struct Rules {
     /// Zero turns fair share off.
     pub share_half_life: Span,
+    /// Of each user, in trades.
+    pub debt_limit: Span,
 }
 
 #[derive(Default)]
@@ -71,6 +74,7 @@ pub struct Engine {
     accounting: accounting::Accounting,
     evidence: standing::Evidence,
     power: power::Power,
+    exchange: trading::Exchange,
     /// Removed nodes count too.
     last_node: u32,
     /// What is guessed of waiting jobs must be cut to size again.
@@ -128,8 +132,13 @@ impl Engine {
             |(level, _): &(Level, u64)| matches!(level, Level::Draw(_) | Level::Saving(_) | Level::Rent(_));
         let (of_power, levels) = stored.levels.into_iter().partition(is_of_power);
         let power = power::Power::new(stored.power, stored.rhythm, of_power);
-        let mut engine =
-            Self { rules, accounting: accounting::Accounting::new(levels), power, ..Self::default() };
+        let mut engine = Self {
+            rules,
+            accounting: accounting::Accounting::new(levels),
+            power,
+            exchange: trading::Exchange::new(stored.books),
+            ..Self::default()
+        };
         for mut node in stored.nodes {
             node.power.rest.iter_mut().flat_map(|rest| &mut rest.waking).for_each(|since| *since = now);
             engine.add_node(node);
@@ -154,6 +163,7 @@ impl Engine {
             engine.link_dependencies(id, &Ends::new());
             engine.refresh(now, id);
         }
+        engine.restore_trades();
         engine.unsettled.clear();
         engine.changes = Changes { counters: stored.counters, ..Changes::default() };
         engine
@@ -177,10 +187,16 @@ impl Engine {
     /// When [`Self::plan`] is next due, if nothing else happens.
     pub fn next_plan(&self) -> Option<Moment> {
         let begin = self.begins.first().map(|&(moment, _)| moment);
-        [begin, self.scheduler.next_review(), self.next_reservation_change(), self.next_outage_change()]
-            .into_iter()
-            .flatten()
-            .min()
+        [
+            begin,
+            self.scheduler.next_review(),
+            self.next_reservation_change(),
+            self.next_outage_change(),
+            self.exchange.next_deadline(),
+        ]
+        .into_iter()
+        .flatten()
+        .min()
     }
 
     /// The nodes of a run that may be going on, with their names. Its program runs on the first.

@@ -57,11 +57,14 @@ impl Account {
 }
 
 impl Shares {
-    pub fn id_of(&mut self, terms: &Terms) -> PayerId {
-        self.open(payer_of(terms), Charge { cpu_seconds: 0.0, at: Moment::default() })
+    /// Who is charged, and by whose share it is ranked.
+    pub fn ids_of(&mut self, terms: &Terms) -> [PayerId; 2] {
+        let own = payer_of(terms);
+        [own.clone(), terms.ranked_as.clone().unwrap_or(own)]
+            .map(|payer| self.open(payer, Charge { cpu_seconds: 0.0, at: Moment::default() }))
     }
 
-    /// As [`Self::id_of`], but it opens no account.
+    /// Who would be charged. It opens no account.
     pub fn trial_id(&self, terms: &Terms) -> PayerId {
         self.ids.get(&payer_of(terms)).copied().unwrap_or(PayerId(self.accounts.len() as u32))
     }
@@ -130,6 +133,6 @@ fn share_of(policy: &super::policy::Policy, payer: &Payer) -> u32 {
     }
 }
 
-fn payer_of(terms: &Terms) -> Payer {
+pub(super) fn payer_of(terms: &Terms) -> Payer {
     terms.placement.project.clone().map_or_else(|| Payer::User(terms.user.clone()), Payer::Project)
 }

@@ -15,7 +15,7 @@ use crate::engine::Rules;
 use crate::learning::{self, Learning};
 use crate::shared::Shared;
 use crate::signals::Signals;
-use crate::{api, chores, notices, revising, samples, steward, usage};
+use crate::{api, broker, chores, notices, revising, samples, steward, usage};
 
 pub struct Term {
     runtime: Runtime,
@@ -36,8 +36,13 @@ impl Term {
         let entrance = door::Entrance::new(site)?;
 
         let (signals, streams) = (Arc::new(Signals::default()), Streams::new(&config.files, bucket.clone()));
-        let (learning, rules) =
-            (Arc::new(Learning::default()), Rules { share_half_life: config.settings.share_half_life });
+        let (learning, rules) = (
+            Arc::new(Learning::default()),
+            Rules {
+                share_half_life: config.settings.share_half_life,
+                debt_limit: config.settings.debt_limit,
+            },
+        );
         let dispatch = Arc::default();
         let (driver, engine_thread) = Driver::start(
             store,
@@ -87,6 +92,7 @@ impl Term {
         runtime.spawn(learning::learn(Arc::clone(&shared)));
         runtime.spawn(learning::refit(Arc::clone(&shared)));
         runtime.spawn(revising::revise(Arc::clone(&shared)));
+        runtime.spawn(broker::trade(Arc::clone(&shared)));
         runtime.spawn(steward::tend(Arc::clone(&shared)));
         runtime.spawn(usage::keep(Arc::clone(&shared)));
         runtime.spawn(samples::keep(Arc::clone(&shared)));

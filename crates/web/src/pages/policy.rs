@@ -1,4 +1,4 @@
-//! Queues, projects, licences and reservations: what they are, how they are used, and admins' dialogs.
+//! Queues, projects, licences, reservations and trades: what they are, how they are used, and admins' dialogs.
 
 mod editor;
 mod fields;
@@ -6,6 +6,7 @@ mod licenses;
 mod projects;
 mod queues;
 mod reservations;
+mod trades;
 
 use std::collections::BTreeSet;
 
@@ -26,7 +27,8 @@ pub fn routes() -> Routes {
         .route("/queues", get(queues::page))
         .route("/projects", get(projects::page))
         .route("/licenses", get(licenses::page))
-        .route("/reservations", get(reservations::page));
+        .route("/reservations", get(reservations::page))
+        .route("/trades", get(trades::page));
     let editors: [&'static Editor; 4] =
         [&queues::EDITOR, &projects::EDITOR, &licenses::EDITOR, &reservations::EDITOR];
     editors.into_iter().fold(pages, |routes, editor| {

@@ -2,6 +2,7 @@
 
 use axum::http::uri::PathAndQuery;
 use dandori_model::api::{Action, ActionReport, ActionRequest, Selection, Update};
+use dandori_model::trade::Haste;
 use dandori_model::{Job, JobId, State, Target, counted};
 use maud::{Markup, html};
 use serde::Deserialize;
@@ -132,6 +133,14 @@ pub fn update_dialog(visit: &Visit, job: &Job) -> Markup {
                 (field("max_running", "Tasks at once", limit(job.max_running.map(|most| most.to_string()))))
             }
             (parts::text_field("name", "Name", "", ""))
+            label.field {
+                span { "Haste" }
+                select name="haste" {
+                    option value="" { "As it is" } option value="urgent" { "Urgent" }
+                    option value="flexible" { "Flexible" } option value="ordinary" { "Ordinary" }
+                }
+                small { "Urgent jobs trade places with flexible ones." }
+            }
         }
     };
     let (title, address) = (format!("Change job {}", job.id), format!("/jobs/{}/update", job.id));
@@ -148,6 +157,7 @@ pub struct Changes {
     max_running: String,
     priority: String,
     retries: String,
+    haste: String,
 }
 
 pub async fn update(visit: Visit, Path(id): Path<JobId>, Form(changes): Form<Changes>) -> Result {
@@ -160,6 +170,12 @@ pub async fn update(visit: Visit, Path(id): Path<JobId>, Form(changes): Form<Cha
         priority: typed("Priority", &changes.priority)?,
         retries: typed("Retries", &changes.retries)?,
         begin: None,
+        haste: match &*changes.haste {
+            "urgent" => Some(Haste::Urgent { max_price: None }),
+            "flexible" => Some(Haste::Flexible { slack: None }),
+            "ordinary" => Some(Haste::Ordinary),
+            _ => None,
+        },
     };
     if update == Update::default() {
         return Err(Trouble::refused("every field is empty; fill in what is to change"));

@@ -83,6 +83,7 @@ pub fn request(detail: &JobDetail) -> Markup {
             (stated("Only on", list(placement.nodes.iter().cloned())))
             (stated("Labels", list(placement.labels.iter().map(|(key, value)| format!("{key}={value}")))))
             (stated("Priority", Some(priority).filter(|&&priority| priority != 0)))
+            (stated("Haste", Some(detail.haste).filter(|haste| !haste.is_ordinary())))
             (stated("Retries", Some(retries).filter(|&&retries| retries > 0)))
             @if !detail.after.is_empty() { (fact("After", after)) }
         }
