@@ -86,11 +86,16 @@ fn an_urgent_job_overtakes_a_flexible_one_and_a_third_users_does_not_move() {
 fn a_place_is_traded_across_fair_share() {
     let (cluster, _server) = busy();
     let [ann, _, cy] = users(&cluster);
-    // The admin's first job puts them behind everyone.
-    let urgent = cluster.submit_shell("--time 1h --urgent", "echo $DANDORI_JOB >> order");
+    // The admin's first job puts them behind everyone, for as long as it runs.
+    let urgent = cluster.submit("--time 1h -- true");
     let (flexible, third) = (ann.submit("--flexible"), cy.submit(""));
+    let starts = || {
+        [urgent, third, flexible].map(|job| cluster.job(job)["expected_start"].as_str().unwrap().to_owned())
+    };
+    assert!(starts().iter().rev().is_sorted());
+    cluster.dandori(&format!("update {urgent} --urgent")).ok();
     await_trades(&cluster, 1);
-    assert_eq!(order(&cluster, third), [urgent, third, flexible]);
+    assert!(starts().is_sorted());
 }
 
 #[test]
@@ -109,7 +114,7 @@ fn no_trade_passes_a_limit_or_delays_a_third_user() {
 }
 
 #[test]
-fn a_cancelled_jobs_trade_is_undone() {
+fn the_trade_of_a_job_that_is_cancelled_or_grows_is_undone() {
     let (cluster, _server) = busy();
     let [ann, bob, cy] = users(&cluster);
     let (flexible, third, cancelled) = (ann.submit("--flexible"), cy.submit(""), bob.submit("--urgent"));
@@ -117,11 +122,17 @@ fn a_cancelled_jobs_trade_is_undone() {
     bob.dandori(&format!("cancel {cancelled}"));
     assert!(cluster.job(flexible)["expected_start"].as_str() < cluster.job(third)["expected_start"].as_str());
 
-    let urgent = bob.submit("--urgent");
+    let grown = bob.submit("--urgent");
     await_trades(&cluster, 2);
+    bob.dandori(&format!("update {grown} --time 10d"));
+    assert!(cluster.job(flexible)["expected_start"].as_str() < cluster.job(third)["expected_start"].as_str());
+    bob.dandori(&format!("cancel {grown}"));
+
+    let urgent = bob.submit("--urgent");
+    await_trades(&cluster, 3);
     ann.dandori(&format!("cancel {flexible}"));
     let ledger = cluster.json("trades");
-    assert!((0..2).all(|it| ledger["trades"][it]["state"] == "undone"), "{ledger:#}");
+    assert!((0..3).all(|it| ledger["trades"][it]["state"] == "undone"), "{ledger:#}");
     assert_eq!(ledger["balances"], json!({"ann": 0, "bob": 0}));
     assert_eq!(order(&cluster, urgent), [third, urgent]);
 }
@@ -137,6 +148,7 @@ fn a_flexible_job_takes_its_place_back_at_its_latest_start() {
     let latest: jiff::Timestamp = cluster.job(flexible)["latest_start"].as_str().unwrap().parse().unwrap();
     eventually("that has passed", jiff::Timestamp::now, |now| *now > latest);
     assert_eq!(order(&cluster, urgent), [flexible, urgent]);
+    assert_eq!(cluster.json("trades")["trades"][0]["state"], "undone");
 }
 
 #[test]

@@ -73,7 +73,7 @@ impl Ledger {
         given.into_iter().map(settle).collect()
     }
 
-    /// For a job that has ended without starting. `is_waiting` tells that of its partners. Returns the trades that
+    /// For a job that has ended without starting, or is no longer what was planned. `is_waiting` tells that of its partners. Returns the trades that
     /// this closes, the latest first.
     pub fn undo(&mut self, now: Moment, job: JobId, is_waiting: impl Fn(JobId) -> bool) -> Vec<Trade> {
         let trades = Vec::from_iter(self.trades_of(job).cloned());
@@ -89,6 +89,13 @@ impl Ledger {
             self.close(trade, TradeState::Undone, price, is_sham)
         };
         trades.into_iter().map(undo).collect()
+    }
+
+    /// For a flexible job that takes its place back. Nothing is owed for the partners that still wait.
+    pub fn lapse(&mut self, job: JobId, is_waiting: impl Fn(JobId) -> bool) -> Vec<Trade> {
+        let unused = self.trades_of(job).filter(|it| it.flexible.job == job && is_waiting(it.urgent.job));
+        let unused = Vec::from_iter(unused.cloned());
+        unused.into_iter().map(|trade| self.close(trade, TradeState::Undone, Span::ZERO, false)).collect()
     }
 
     fn keep(&mut self, trade: Trade) {

@@ -97,9 +97,9 @@ pub fn compare(log: &JobLog, cpus: u32, policy: Policy, flags: &Flags, format: F
 fn print(report: &Report) -> Result<()> {
     let (jobs, times) = (counted(report.jobs, "job"), counted(report.seeds, "time"));
     say!(
-        "Replayed {jobs} {times} under {}, with {} in each.\n",
+        "Replayed {jobs} {times} under {}, with {} in all.\n",
         report.policy,
-        counted(report.trades / report.seeds, "trade")
+        counted(report.trades, "trade")
     )?;
     let mut table = Table::with_header(&["JOBS", "MEAN WAIT WITHOUT", "WITH TRADES", "CHANGE"]);
     for Line { mark, mean_wait_without, mean_wait_with, ratio } in &report.waits {

@@ -251,6 +251,9 @@ impl Engine {
         self.check_room(&after, &steered)?;
         before.begin.map(|at| self.begins.remove(&(at, id)));
         self.jobs.entry(id).and_modify(|job| job.record = after);
+        if old != new {
+            self.retract_trades(now, id);
+        }
         if update.haste.is_some() {
             self.exchange.forget_seeker(id);
         }

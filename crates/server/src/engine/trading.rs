@@ -130,11 +130,37 @@ impl Engine {
         while self.exchange.next_deadline().is_some_and(|at| at <= now)
             && let Some((_, id)) = self.exchange.deadlines.pop_first()
         {
-            if self.jobs.get(&id).is_some_and(|job| job.is_unstarted()) {
-                self.scheduler.move_back(id);
-                self.change_trading(id, |it| it.place = None);
+            if self.step_back(id) {
+                let is_waiting = |other| self.jobs.get(&other).is_some_and(|job| job.is_unstarted());
+                self.exchange
+                    .ledger
+                    .lapse(id, is_waiting)
+                    .into_iter()
+                    .for_each(|trade| self.store_trade(trade));
             }
         }
+    }
+
+    /// An urgent job that now asks for something else was not what its partners gave way to. It looks anew.
+    pub(super) fn retract_trades(&mut self, now: Moment, id: JobId) {
+        let is_buyer = self.exchange.ledger.trades_of(id).any(|trade| trade.urgent.job == id);
+        if is_buyer && self.step_back(id) {
+            let is_waiting = |other| self.jobs.get(&other).is_some_and(|job| job.is_unstarted());
+            let undone = self.exchange.ledger.undo(now, id, is_waiting);
+            let paid = undone.iter().fold(Span::ZERO, |sum, trade| sum + trade.price);
+            undone.into_iter().for_each(|trade| self.store_trade(trade));
+            self.change_trading(id, |it| it.spent = paid);
+            self.exchange.seeking.end(id);
+        }
+    }
+
+    /// Puts a job in its own place again, and its partners in theirs. Says whether it still waited.
+    fn step_back(&mut self, id: JobId) -> bool {
+        let Some(job) = self.jobs.get(&id).filter(|job| job.is_unstarted()) else { return false };
+        self.return_places(id, job.record.trading.as_ref().and_then(|it| it.place.clone()));
+        self.scheduler.move_back(id);
+        self.change_trading(id, |it| it.place = None);
+        true
     }
 
     /// For a job that has just ended.
