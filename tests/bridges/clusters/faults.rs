@@ -47,8 +47,8 @@ fn lost_answers_and_a_killed_bridge_repeat_nothing(system: System) {
         site.hook(lister, fault);
         site.await_more_calls(lister, 2);
     }
-    site.hook(lister, "exec sleep 600");
-    site.await_more_calls(lister, 1);
+    site.hook(lister, &format!(": >{}; exec sleep 600", cluster.path("hung").display()));
+    cluster.await_file("hung");
     for (id, there, name) in [(unanswered, first, "unanswered"), (interrupted, third, "interrupted")] {
         cluster.open(name);
         site.release(&there);
