@@ -43,6 +43,10 @@ impl Span {
         self.0 as f64 / MICROS as f64
     }
 
+    pub fn as_hours(self) -> f64 {
+        self.as_seconds() / 3600.0
+    }
+
     pub fn times(self, factor: f64) -> Self {
         Self::from_seconds(self.as_seconds() * factor)
     }

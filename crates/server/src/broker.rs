@@ -4,24 +4,20 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use dandori_model::Moment;
-use tokio::time::{sleep, timeout};
+use tokio::time::sleep;
 
 use crate::driver::now;
 use crate::failure::Result;
 use crate::shared::Shared;
+use crate::signals::next_round;
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(50);
-const AFTER_FAILURE: Duration = Duration::from_secs(3);
 /// The pause after a search, in times that it took.
 const REST: u32 = 4;
 
 pub async fn trade(shared: Arc<Shared>) {
     loop {
-        match round(&shared).await {
-            Ok(Some(at)) => _ = timeout((at - now()).into(), shared.signals.trades.notified()).await,
-            Ok(None) => shared.signals.trades.notified().await,
-            Err(_) => sleep(AFTER_FAILURE).await,
-        }
+        next_round(&shared.signals.trades, round(&shared).await).await;
         sleep(SHORTEST_PAUSE).await;
     }
 }
@@ -32,11 +28,10 @@ async fn round(shared: &Arc<Shared>) -> Result<Option<Moment>> {
     while !seekers.is_empty()
         && let Some(market) = shared.driver.look(|core| core.engine.market()).await?
     {
-        let (began, deal);
-        (began, (deal, seekers)) = (
-            Instant::now(),
-            shared.blocking(move |_| Ok((market.search(now(), &mut seekers), seekers))).await?,
-        );
+        let began = Instant::now();
+        let (deal, left) =
+            shared.blocking(move |_| Ok((market.search(now(), &mut seekers), seekers))).await?;
+        seekers = left;
         if let Some(deal) = deal
             && !shared
                 .driver

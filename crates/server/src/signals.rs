@@ -2,10 +2,16 @@
 
 use std::collections::HashMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
-use dandori_model::JobId;
+use dandori_model::{JobId, Moment};
 use tokio::sync::{Notify, watch};
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
+
+use crate::driver::now;
+use crate::failure::Result;
+
+pub const AFTER_FAILURE: Duration = Duration::from_secs(3);
 
 #[derive(Default)]
 pub struct Signals {
@@ -21,6 +27,15 @@ pub struct Listener<'a> {
     signals: &'a Signals,
     job: JobId,
     receiver: watch::Receiver<()>,
+}
+
+/// Waits for news, or until the next round is due by what the last one said.
+pub async fn next_round(news: &Notify, last: Result<Option<Moment>>) {
+    match last {
+        Ok(Some(at)) => _ = timeout((at - now()).into(), news.notified()).await,
+        Ok(None) => news.notified().await,
+        Err(_) => sleep(AFTER_FAILURE).await,
+    }
 }
 
 impl Signals {

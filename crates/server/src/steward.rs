@@ -8,17 +8,17 @@ use dandori_model::{JoinToken, Moment, NodeId, Span};
 use dandori_power::{Creation, Provider, Start};
 use dandori_store::Bearer;
 use tokio::sync::oneshot;
-use tokio::time::{sleep, timeout};
+use tokio::time::sleep;
 
 use crate::api::users::{self, Terms};
 use crate::driver::{Core, now};
 use crate::engine::Errand;
 use crate::failure::Result;
 use crate::shared::Shared;
+use crate::signals::{AFTER_FAILURE, next_round};
 use crate::{audit, listen};
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(100);
-const AFTER_FAILURE: Duration = Duration::from_secs(3);
 /// The pause after a review, in times that it took.
 const REST: u32 = 5;
 /// A join token outlasts the wait for its instance by this much, which may have grown meanwhile.
@@ -32,13 +32,7 @@ pub async fn tend(shared: Arc<Shared>) {
         let began = Instant::now();
         let next = review(&shared).await;
         sleep(SHORTEST_PAUSE.max(began.elapsed() * REST).min(AFTER_FAILURE)).await;
-        match next {
-            Ok(Some(at)) => {
-                _ = timeout((at - now()).max(Span::ZERO).into(), shared.signals.power.notified()).await
-            }
-            Ok(None) => shared.signals.power.notified().await,
-            Err(_) => sleep(AFTER_FAILURE).await,
-        }
+        next_round(&shared.signals.power, next).await;
     }
 }
 

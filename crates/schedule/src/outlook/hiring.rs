@@ -26,13 +26,9 @@ pub struct Hire {
     pub budget: f64,
 }
 
-fn hours(span: Span) -> f64 {
-    span.as_seconds() / 3600.0
-}
-
 impl Hire {
     fn rent(&self, now: Moment, until: Moment) -> f64 {
-        self.price * hours(until + self.idle - now)
+        self.price * (until + self.idle - now).as_hours()
     }
 
     fn offer(&self, now: Moment, nodes: &[NodeId]) -> Vec<Dormant> {
@@ -108,7 +104,7 @@ impl Trial {
     fn cost(&self, now: Moment, worth: f64, played: &Played) -> (usize, f64) {
         let (stranded, starts): (Vec<Moment>, Vec<Moment>) =
             played.last_starts.values().partition(|&&at| at == Moment::NEVER);
-        let waiting: f64 = starts.into_iter().map(|at| hours(at - now)).sum();
+        let waiting: f64 = starts.into_iter().map(|at| (at - now).as_hours()).sum();
         let rent = |pool: &Hire| -> f64 {
             let uses = pool.vacant.iter().chain(&pool.rented).filter_map(|node| played.uses.get(node));
             uses.map(|it| pool.rent(now, it.last_end)).sum()

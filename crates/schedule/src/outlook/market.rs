@@ -58,7 +58,7 @@ pub struct Market {
     roles: HashMap<JobId, Role>,
 }
 
-/// The starts of a play, in their order.
+/// The starts of a play.
 struct Plan {
     starts: Vec<(Question, Moment)>,
     /// The start and the length of each job's first task.
@@ -163,7 +163,6 @@ impl Market {
                 plan.firsts.entry(start.job).or_insert_with(|| (at, play.end(start.slot).unwrap_or(at) - at));
             }
             if plan.starts.len() >= STARTS || play.copy.queue.jobs() == 0 || play.advance().is_none() {
-                plan.starts.sort_by_key(|it| it.1);
                 return plan;
             }
         }

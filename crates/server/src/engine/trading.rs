@@ -1,7 +1,7 @@
 //! Trades of places in the queue. They are looked for in a [`Market`], off the engine's thread, and each is planned
 //! once more as it is made.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use dandori_model::trade::{Haste, Trade, USUAL_SLACK};
 use dandori_model::{JobId, Moment, Span};
@@ -60,6 +60,10 @@ impl Job {
     fn is_unstarted(&self) -> bool {
         self.record.attempts == 0 && self.placed().is_empty()
     }
+}
+
+fn is_unstarted(jobs: &BTreeMap<JobId, Box<Job>>, id: JobId) -> bool {
+    jobs.get(&id).is_some_and(|job| job.is_unstarted())
 }
 
 fn place_of(record: &JobRecord) -> Place {
@@ -131,7 +135,7 @@ impl Engine {
             && let Some((_, id)) = self.exchange.deadlines.pop_first()
         {
             if self.step_back(id) {
-                let is_waiting = |other| self.jobs.get(&other).is_some_and(|job| job.is_unstarted());
+                let is_waiting = |other| is_unstarted(&self.jobs, other);
                 self.exchange
                     .ledger
                     .lapse(id, is_waiting)
@@ -145,7 +149,7 @@ impl Engine {
     pub(super) fn retract_trades(&mut self, now: Moment, id: JobId) {
         let is_buyer = self.exchange.ledger.trades_of(id).any(|trade| trade.urgent.job == id);
         if is_buyer && self.step_back(id) {
-            let is_waiting = |other| self.jobs.get(&other).is_some_and(|job| job.is_unstarted());
+            let is_waiting = |other| is_unstarted(&self.jobs, other);
             let undone = self.exchange.ledger.undo(now, id, is_waiting);
             let paid = undone.iter().fold(Span::ZERO, |sum, trade| sum + trade.price);
             undone.into_iter().for_each(|trade| self.store_trade(trade));
@@ -170,9 +174,7 @@ impl Engine {
             self.exchange.ledger.settle(id, record.usage.map_or(Span::ZERO, |usage| usage.seconds))
         } else {
             self.return_places(id, trading.place.clone());
-            self.exchange
-                .ledger
-                .undo(now, id, |other| self.jobs.get(&other).is_some_and(|job| job.is_unstarted()))
+            self.exchange.ledger.undo(now, id, |other| is_unstarted(&self.jobs, other))
         };
         closed.into_iter().for_each(|trade| self.store_trade(trade));
         trading.latest_start.map(|at| self.exchange.deadlines.remove(&(at, id)));

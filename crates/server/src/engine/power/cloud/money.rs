@@ -13,17 +13,13 @@ const MARGIN: Span = Span::seconds(10);
 /// For each of them, since only a few are destroyed at once.
 const MARGIN_OF_EACH: Span = Span::millis(500);
 
-fn hours(span: Span) -> f64 {
-    span.max(Span::ZERO).as_seconds() / 3600.0
-}
-
 fn start_of_month(now: Moment) -> Moment {
     let first = TimeZone::UTC.to_datetime(Timestamp::from(now)).date().first_of_month();
     TimeZone::UTC.to_timestamp(first.into()).map_or(now, Moment::from)
 }
 
 fn cost(now: Moment, instance: &Instance) -> f64 {
-    instance.price * hours(now - instance.since.max(start_of_month(now)))
+    instance.price * (now - instance.since.max(start_of_month(now))).as_hours()
 }
 
 impl Engine {
@@ -42,7 +38,7 @@ impl Engine {
     /// Until it has started, and has been idle for as long as it may.
     pub(super) fn can_pay_for_one(&self, now: Moment, fleet: &Fleet) -> bool {
         let to_destroy = MARGIN_OF_EACH.times(self.instances(fleet).count() as f64);
-        let life = hours(self.pool_boot(fleet) + fleet.pool.idle + to_destroy);
+        let life = (self.pool_boot(fleet) + fleet.pool.idle + to_destroy).as_hours();
         fleet.pool.price.unwrap_or_default() * life + self.rate(fleet) * life <= self.money_left(now, fleet)
     }
 
