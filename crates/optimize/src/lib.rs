@@ -1,0 +1,8 @@
+//! Where things are best put, given a network. This crate does no I/O and reads no clock.
+
+pub mod circuits;
+pub mod groups;
+pub mod matrix;
+pub mod moves;
+pub mod ranks;
+pub mod replicas;
