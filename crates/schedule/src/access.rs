@@ -5,6 +5,7 @@ use std::cmp::Reverse;
 use dandori_model::{Moment, NodeId, Span};
 
 use crate::class::Fits;
+use crate::fetch::Sources;
 use crate::need::{Bulk, Shape};
 use crate::node::{Node, Want};
 
@@ -18,6 +19,9 @@ pub(crate) struct Access<'a> {
     pub shape: Shape,
     pub class: &'a Class,
     pub fits: &'a Fits,
+    pub sources: Option<&'a Sources>,
+    /// The nodes of a team must be at one site.
+    pub is_local: bool,
     /// Some pool may run short.
     pub is_limited: bool,
     pub sight: Option<&'a Sight>,
@@ -32,6 +36,8 @@ impl Scheduler {
             shape,
             class: &terms.class,
             fits: &terms.fits,
+            sources: terms.sources.as_deref(),
+            is_local: false,
             is_limited,
             sight: self.sights.get(shape),
         }
@@ -39,6 +45,15 @@ impl Scheduler {
 }
 
 impl<'a> Access<'a> {
+    pub fn at_one_site(self) -> Self {
+        Self { is_local: true, ..self }
+    }
+
+    /// A node that has no site is in no local team.
+    pub fn may_join(self, id: NodeId) -> bool {
+        !self.is_local || self.scheduler.sites.of(id).is_some()
+    }
+
     pub fn want(self, need: Need) -> Want {
         Want { need, may_preempt: !self.class.is_preemptible }
     }

@@ -27,16 +27,18 @@ const MOST_PATIENCE: Span = Span::seconds(30 * 60);
 pub(crate) struct Offer {
     pub node: NodeId,
     pub devices: Devices,
+    /// With the time to fetch.
     pub run_time: Span,
+    fetch: Span,
     /// The parts of GPUs that it would leave idle: on its own device, or on the node if it wants none.
     idle_parts: u32,
     free_cpus: u32,
 }
 
 impl Offer {
-    /// Less leaves more to other jobs.
-    pub fn waste(&self) -> (u32, u32, NodeId) {
-        (self.idle_parts, self.free_cpus, self.node)
+    /// Less leaves more to other jobs, of the network first.
+    pub fn waste(&self) -> (Span, u32, u32, NodeId) {
+        (self.fetch, self.idle_parts, self.free_cpus, self.node)
     }
 }
 
@@ -54,6 +56,7 @@ impl Pass<'_> {
             }
             let orders = self.scheduler.standings.fastest(false);
             offers.extend(orders.flat_map(|order| order.take(DEPTH).filter_map(offer).take(SHORTLIST)));
+            offers.extend(access.nearest_to_data(SHORTLIST, offer));
         }
         let good_enough = offers.iter().map(|offer| offer.run_time).min()?.times(NOISE);
         offers.retain(|offer| offer.run_time <= good_enough);
@@ -93,8 +96,9 @@ impl Pass<'_> {
         if !access.is_clear(id, node, need, self.now) || !access.affords(node, Counting::Free) {
             return None;
         }
+        let fetch = access.fetch_time(id);
         let among = match self.scheduler.reservations.get(&id) {
-            Some(reservation) => reservation.admits(node, need, Counting::Free, self.now)?,
+            Some(reservation) => reservation.admits(node, need, fetch, Counting::Free, self.now)?,
             None => ANY_DEVICE,
         };
         let taken = node.taken(Counting::Free);
@@ -104,11 +108,11 @@ impl Pass<'_> {
             Some(_) => numbers(devices).map(left_of).sum(),
             None => node.devices.len() * Gpus::PARTS,
         };
-        let run_time = node.run_time(need, self.now, self.now);
-        Some(Offer { node: id, devices, run_time, idle_parts, free_cpus: node.free().cpus })
+        let run_time = fetch + node.run_time(need, self.now, self.now);
+        Some(Offer { node: id, devices, run_time, fetch, idle_parts, free_cpus: node.free().cpus })
     }
 
-    /// Among the fast nodes that are expected to have room for the task `by` then.
+    /// Among the fast nodes, and those near its data, that are expected to have room for the task `by` then.
     fn soonest_finish(
         &self,
         access: Access,
@@ -119,18 +123,24 @@ impl Pass<'_> {
         let (scheduler, now) = (&*self.scheduler, self.now);
         let orders = [true, false].into_iter().flat_map(|is_full| scheduler.standings.fastest(is_full));
         let finish = |id| {
+            let fetch = access.fetch_time(id);
             let could_be_better = |node: &&Node| {
                 let idle = need.guess.map(|guess| guess.median().times(node.pace.stretch(&guess)));
-                need.suits(node.capacity) && idle.is_some_and(|idle| idle.times(NOISE) < offer.run_time)
+                need.suits(node.capacity)
+                    && idle.is_some_and(|idle| fetch + idle.times(NOISE) < offer.run_time)
             };
             let node = access.node(id).filter(could_be_better)?;
             let opening = node.opening(access.want(*need), now);
             let is_due = opening.basis < Basis::Age && now < opening.at && opening.at <= by;
             (is_due && access.is_clear(id, node, need, opening.at))
-                .then(|| (id, opening, opening.at + node.run_time(need, opening.at, now)))
+                .then(|| (id, opening, opening.at + fetch + node.run_time(need, opening.at, now)))
         };
         let shortlist = orders.flat_map(|order| order.take(SHORTLIST));
-        let unreserved = shortlist.filter(|id| !scheduler.reservations.contains_key(id));
+        let is_unreserved = |id: &NodeId| !scheduler.reservations.contains_key(id);
+        let is_nearer = |&id: &NodeId| access.fetch_time(id) < offer.fetch && access.node(id).is_some();
+        let nearer = (offer.fetch > Span::ZERO)
+            .then(|| access.nearest_to_data(DEPTH, |id| Some(id).filter(is_nearer)));
+        let unreserved = shortlist.chain(nearer.into_iter().flatten()).filter(is_unreserved);
         unreserved.filter_map(finish).min_by_key(|&(id, _, finish)| (finish, id))
     }
 }

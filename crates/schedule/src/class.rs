@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use dandori_model::{JobId, NodeId};
 
+use crate::fetch::Sources;
 use crate::rank::{Place, Ticks};
 use crate::{BookingId, Draw, Scheduler, Slot};
 
@@ -84,6 +85,7 @@ pub(crate) struct Terms {
     pub class: Class,
     /// Shared with outlooks.
     pub fits: Arc<Fits>,
+    pub sources: Option<Arc<Sources>>,
     pub running: BTreeSet<Slot>,
 }
 
@@ -149,6 +151,9 @@ impl Classes {
     pub fn forget_node(&mut self, node: NodeId) {
         for terms in self.known.values_mut().filter(|terms| terms.fits.get(node) != Fit::default()) {
             Arc::make_mut(&mut terms.fits).set(node, Fit::default());
+        }
+        for sources in self.known.values_mut().flat_map(|terms| &mut terms.sources) {
+            Sources::forget_node(sources, node);
         }
     }
 }

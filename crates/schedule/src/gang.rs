@@ -9,13 +9,16 @@ use crate::choice::{NOISE, Offer};
 use crate::node::{Basis, Node, Opening};
 use crate::pass::Pass;
 use crate::reserve::{Claim, Reservation};
+use crate::standings::SHORTLIST;
 use crate::{Need, Waiting};
+
+/// Every pass makes reservations anew, so one looks at enough nodes to fill only so many sites.
+const MOST_SITES: usize = 16;
 
 type Openings<'a> = Vec<(NodeId, (&'a Node, Opening))>;
 
 impl Pass<'_> {
-    /// A task is as slow as its slowest node. Of the nodes that make it about as quick as it can be, these are
-    /// the fullest.
+    /// Sites only choose among teams, so they never keep a task from starting.
     pub fn best_team(&self, need: &Need) -> Option<Vec<Offer>> {
         let access = self.scheduler.access(need.shape());
         let offer = |id| self.offer(access, id, need);
@@ -25,11 +28,19 @@ impl Pass<'_> {
             let team = access.team(offers.into_iter().map(|offer| (offer.node, offer)))?;
             return Some(team.into_iter().map(|(_, offer)| offer).collect());
         }
+        Some(self.nearest_team(need, self.quickest_team(access, need)?))
+    }
+
+    /// A task is as slow as its slowest node. Of the nodes that make it about as quick as it can be, these are
+    /// the fullest.
+    pub fn quickest_team(&self, access: Access, need: &Need) -> Option<Vec<Offer>> {
+        let offer = |id| access.may_join(id).then(|| self.offer(access, id, need)).flatten();
         access.widening(|count| {
             let mut offers: Vec<_> = access.vacancies().filter_map(|it| offer(it.id)).take(count).collect();
             if offers.len() == count {
                 let orders = self.scheduler.standings.fastest(false);
                 offers.extend(orders.flat_map(|order| order.filter_map(offer).take(count)));
+                offers.extend(access.nearest_to_data(count, offer));
             }
             offers.sort_by_key(|offer| (offer.run_time, offer.node));
             offers.dedup_by_key(|offer| offer.node);
@@ -63,6 +74,8 @@ impl Pass<'_> {
             (Some(old), Some(best)) if start(&best) < start(&old) && (may_guess || is_sure(&best)) => best,
             (old, best) => old.or(best)?,
         };
+        let team =
+            self.local_team(&need, &team, &earlier).filter(|it| may_guess || is_sure(it)).unwrap_or(team);
         let mut claims: Vec<_> = (team.into_iter())
             .map(|(id, (node, opening))| {
                 let mut claim = Claim::following(earlier.get(&id).or(earlier.values().next()), id, now);
@@ -73,6 +86,25 @@ impl Pass<'_> {
         let last = claims.iter().map(|&(_, reservation)| reservation).reduce(Reservation::until_that_of)?;
         claims.iter_mut().for_each(|(_, reservation)| *reservation = reservation.until_that_of(last));
         Some(claims)
+    }
+
+    /// One at a single site that opens no later than `team`, if that is at several.
+    fn local_team<'a>(
+        &'a self,
+        need: &Need,
+        team: &Openings<'a>,
+        earlier: &BTreeMap<NodeId, Claim>,
+    ) -> Option<Openings<'a>> {
+        let sites = &self.scheduler.sites;
+        if sites.count() == 0 || sites.spanned(team.iter().map(|&(id, _)| id)) == 1 {
+            return None;
+        }
+        let access = self.scheduler.access(need.shape()).at_one_site();
+        let count = sites.count().min(MOST_SITES) * team.len().max(SHORTLIST);
+        let others = access.opening_soon(count, |id, node| self.is_claimable(access, id, node, need));
+        let nodes = team.iter().map(|&(id, (node, _))| (id, node)).chain(others);
+        let nodes = nodes.filter(|&(id, _)| access.may_join(id)).collect();
+        self.soonest_team(access, need, nodes, earlier).filter(|local| start(local) <= start(team))
     }
 
     fn soonest_team<'a>(

@@ -7,13 +7,15 @@
 //! Lifka (1995).
 //!
 //! A job's [`Class`] says on which nodes it may run, what it draws from counted pools, whose share it counts
-//! against, and whether it gives way to others.
+//! against, and whether it gives way to others. Its [`Fetch`] times count towards the finish on each node, and a
+//! job for several nodes prefers those of one site.
 
 mod access;
 mod booking;
 mod bridge;
 mod choice;
 mod class;
+mod fetch;
 mod gang;
 mod gaps;
 mod guess;
@@ -39,6 +41,7 @@ mod scheduler;
 mod seats;
 mod seeking;
 mod sight;
+mod site;
 mod standings;
 mod taken;
 mod team;
@@ -50,6 +53,7 @@ mod warmth;
 pub use booking::{Booking, BookingId};
 pub use bridge::{Floor, Forwarded};
 pub use class::{Class, ClassId, Fit, PayerId};
+pub use fetch::Fetch;
 pub use guess::Guess;
 pub use ledger::Ledger;
 pub use need::{Need, Waiting};
@@ -64,4 +68,5 @@ pub use rank::Rank;
 pub use reason::Hindrance;
 pub use scheduler::Scheduler;
 pub use seeking::Seeking;
+pub use site::SiteId;
 pub use warmth::{Warmth, lead};

@@ -106,6 +106,7 @@ impl Scheduler {
             nodes: self.nodes.clone(),
             bridges: self.bridges.frozen(),
             standings: self.standings.clone(),
+            sites: self.sites.clone(),
             cpus: self.cpus,
             queue: self.queue.part(front),
             claims: self.claims.clone(),

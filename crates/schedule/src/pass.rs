@@ -247,8 +247,9 @@ impl Pass<'_> {
     pub fn start(&mut self, job: JobId, waiting: Waiting, berths: &[Berth]) {
         let (scheduler, now) = (&mut *self.scheduler, self.now);
         for &(id, _) in berths {
+            let fetch = scheduler.fetch_time(waiting.need.class, id);
             match (scheduler.nodes.get_mut(&id), scheduler.reservations.get_mut(&id)) {
-                (Some(node), Some(reservation)) => reservation.let_in(node, &waiting.need, now),
+                (Some(node), Some(reservation)) => reservation.let_in(node, &waiting.need, fetch, now),
                 (Some(node), None) => node.last_start_in_turn = Some((now, waiting.rank.priority)),
                 (None, _) => {}
             }

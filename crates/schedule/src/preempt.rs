@@ -115,10 +115,11 @@ impl Pass<'_> {
             self.scheduler.preemptions.push(victim);
         }
         for (id, _) in &berths {
+            let fetch = self.scheduler.fetch_time(need.class, *id);
             if let Some((node, reservation)) =
                 self.scheduler.nodes.get(id).zip(self.scheduler.reservations.get_mut(id))
             {
-                reservation.let_in(node, &need, self.now);
+                reservation.let_in(node, &need, fetch, self.now);
             }
         }
         self.pledge(job, need, berths);
@@ -159,7 +160,9 @@ impl Pass<'_> {
         let clearing = |id| {
             let node = access.node(id).filter(|node| self.may_clear(access, id, node, need))?;
             let among = match scheduler.reservations.get(&id) {
-                Some(reservation) => reservation.admits(node, need, Counting::Preemptible, now)?,
+                Some(reservation) => {
+                    reservation.admits(node, need, access.fetch_time(id), Counting::Preemptible, now)?
+                }
                 None => ANY_DEVICE,
             };
             Some((id, self.clearing(node, need, among, &shortages)?))

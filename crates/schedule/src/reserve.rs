@@ -184,12 +184,19 @@ impl Reservation {
     }
 
     /// For a task that fits the node. If it may start there, these are the devices to choose from.
-    pub fn admits(&self, node: &Node, need: &Need, counting: Counting, now: Moment) -> Option<Devices> {
+    pub fn admits(
+        &self,
+        node: &Node,
+        need: &Need,
+        fetch: Span,
+        counting: Counting,
+        now: Moment,
+    ) -> Option<Devices> {
         let spare = self.most_spare_memory(node, need.shape(), counting);
         let is_spare = spare.is_some_and(|most| need.memory.unwrap_or_default() <= most);
         is_spare
             .then_some(self.spare_devices)
-            .or_else(|| self.ends_in_time(node, need, now).then_some(ANY_DEVICE))
+            .or_else(|| self.ends_in_time(node, need, fetch, now).then_some(ANY_DEVICE))
     }
 
     fn most_spare_memory(&self, node: &Node, shape: Shape, counting: Counting) -> Option<Size> {
@@ -197,16 +204,16 @@ impl Reservation {
         Some(free.min(shape.most_memory(self.spare, node.capacity)?))
     }
 
-    pub fn let_in(&mut self, node: &Node, need: &Need, now: Moment) {
-        if !self.ends_in_time(node, need, now) {
+    pub fn let_in(&mut self, node: &Node, need: &Need, fetch: Span, now: Moment) {
+        if !self.ends_in_time(node, need, fetch, now) {
             self.spare = self.spare - need.room(node.capacity);
         }
     }
 
-    fn ends_in_time(&self, node: &Node, need: &Need, now: Moment) -> bool {
+    fn ends_in_time(&self, node: &Node, need: &Need, fetch: Span, now: Moment) -> bool {
         let may_guess = need.guess.is_some() && self.guesses_until > now;
         need.duration.is_some_and(|limit| limit <= self.limits_until - now)
-            || may_guess && node.run_time(need, now, now) <= self.guesses_until - now
+            || may_guess && fetch + node.run_time(need, now, now) <= self.guesses_until - now
     }
 }
 

@@ -158,10 +158,12 @@ impl Scheduler {
     fn admit(&mut self, id: NodeId, job: JobId, need: Need, since: Moment, is_first: bool) -> Slot {
         let slot = Slot { serial: self.next_serial, node: id };
         self.next_serial += 1;
+        let fetch = self.fetch_time(need.class, id).as_seconds() as f32;
         let node = self.nodes.entry(id).or_default();
         let here = |guess: Guess| {
             let median = guess.median().max(Span::millis(1));
-            guess.times.scaled(node.time_for(&guess, median, since, since).as_seconds() / median.as_seconds())
+            let stretch = node.time_for(&guess, median, since, since).as_seconds() / median.as_seconds();
+            RunTimes(guess.times.scaled(stretch).0.map(|time| fetch + time))
         };
         // On a bridge it is told the room of the whole task, and holds no devices.
         let is_bridged = self.bridges.contains(id);

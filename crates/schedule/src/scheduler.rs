@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::Bound;
+use std::sync::Arc;
 
 use dandori_model::{Devices, JobId, Moment, NodeId, Resources};
 
@@ -17,6 +18,7 @@ use crate::rank::Place;
 use crate::reserve::{Claim, LEAST_REVIEW, Reservation};
 use crate::seats::Holds;
 use crate::sight::Sights;
+use crate::site::Sites;
 use crate::standings::{Form, Standings};
 use crate::taken::both;
 use crate::{Pace, PoolId, Slot, Waiting};
@@ -27,6 +29,8 @@ pub struct Scheduler {
     pub(crate) bridges: Bridges,
     pub(crate) standings: Standings,
     pub(crate) sights: Sights,
+    /// Shared with outlooks.
+    pub(crate) sites: Arc<Sites>,
     /// Of all nodes, whether or not they take work.
     pub(crate) cpus: u64,
     pub(crate) queue: Queue,
@@ -98,6 +102,7 @@ impl Scheduler {
         self.set_node(id, Resources::default(), false);
         self.nodes.remove(&id);
         self.dormant.remove(&id);
+        self.set_site(id, None);
         self.bridges.forget_node(id);
         self.reservations.remove(&id);
         self.classes.forget_node(id);

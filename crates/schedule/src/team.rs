@@ -6,6 +6,7 @@ use std::ops::RangeInclusive;
 
 use dandori_model::{NodeId, Span};
 
+use crate::SiteId;
 use crate::access::Access;
 use crate::need::Bulk;
 use crate::standings::SHORTLIST;
@@ -15,8 +16,10 @@ const LIKE_SPEED: f64 = 1.15;
 /// Speeds are compared in steps, of which so many make that factor.
 const STEPS: i32 = 8;
 
-/// Nodes that may work together: their group, and the lowest step of their speeds.
-type Circle = (u32, i32);
+/// A node's group, and its site where that counts.
+type Kin = (u32, Option<SiteId>);
+/// Nodes that may work together: their kin, and the lowest step of their speeds.
+type Circle = (Kin, i32);
 
 impl Access<'_> {
     /// The nodes for one task, of which the last comes as early among the candidates as it can. No node may be
@@ -53,7 +56,7 @@ impl Access<'_> {
 
     /// Searches ever longer shortlists of nodes, until one has a team.
     pub fn widening<T>(self, mut search: impl FnMut(usize) -> Option<T>) -> Option<T> {
-        let is_choosy = self.class.is_grouped || self.class.wants_like_speed;
+        let is_choosy = self.is_local || self.class.is_grouped || self.class.wants_like_speed;
         let longer = |&count: &usize| (is_choosy && count < self.scheduler.nodes.len()).then_some(count * 4);
         std::iter::successors(Some(2 * (self.shape.nodes as usize).max(SHORTLIST)), longer)
             .find_map(&mut search)
@@ -92,13 +95,14 @@ impl Access<'_> {
     }
 
     /// All the circles that the node is in.
-    fn circles(self, id: NodeId) -> (u32, RangeInclusive<i32>) {
+    fn circles(self, id: NodeId) -> (Kin, RangeInclusive<i32>) {
         let node = self.class.wants_like_speed.then(|| self.scheduler.nodes.get(&id)).flatten();
         let steps = node.map_or(0..=0, |node| {
             let step = (node.pace.cpu_slowness().log(LIKE_SPEED) * f64::from(STEPS)).floor() as i32;
             step - STEPS..=step
         });
-        (self.group(id), steps)
+        let site = self.is_local.then(|| self.scheduler.sites.of(id)).flatten();
+        ((self.group(id), site), steps)
     }
 }
 

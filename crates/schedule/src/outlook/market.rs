@@ -112,6 +112,7 @@ impl Scheduler {
         for (waiting, payer) in [(first, b), (second, a)].into_iter().filter(|_| a != b) {
             let (terms, class) = (self.classes.terms(waiting.need.class).clone(), self.classes.unused_id());
             self.classes.terms_mut(class).fits = terms.fits;
+            self.classes.terms_mut(class).sources = terms.sources;
             self.set_class(class, Class { payer, ..terms.class });
             self.set_waiting(
                 waiting.rank.job,

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use dandori_model::{Gpus, NodeId, Size};
-use dandori_schedule::{Amount, BookingId, Class, ClassId, Fit, Need, PayerId};
+use dandori_schedule::{Amount, BookingId, Class, ClassId, Fit, Need, PayerId, SiteId};
 use proptest::prelude::*;
 
 use crate::site::*;
@@ -44,8 +44,18 @@ fn any_plan() -> impl Strategy<Value = Plan> {
     )
         .prop_map(|(others, classes, fits, (seats, cpus, parts), bookings)| {
             let nodes = [vec![machine(4, 2); 3], others].concat();
-            Plan { nodes, classes, fits, pools: vec![seats, cpus, parts], bookings }
+            Plan { nodes, classes, fits, pools: vec![seats, cpus, parts], bookings, ..Plan::default() }
         })
+}
+
+/// With some of its nodes at sites, and some of its classes with data to fetch.
+fn any_spread_plan() -> impl Strategy<Value = Plan> {
+    let times = |ids: u32| prop::collection::vec((0..ids, 0..60_i64), 0..4);
+    let any_fetch =
+        (0..60_i64, times(3), times(7)).prop_map(|(usual, sites, nodes)| fetch(usual, &sites, &nodes));
+    let sites = prop::collection::btree_map(0..7_u32, 0..3_u32, 0..8);
+    (any_plan(), sites, prop::collection::btree_map(0..CLASSES, any_fetch, 0..4))
+        .prop_map(|(plan, sites, fetches)| Plan { sites, fetches, ..plan })
 }
 
 fn any_job() -> impl Strategy<Value = Job> {
@@ -88,10 +98,29 @@ proptest! {
         }
     }
 
+    #[test]
+    fn every_task_runs_once_while_sites_and_data_move(
+        plan in any_spread_plan(),
+        jobs in prop::collection::vec(any_job(), 1..30),
+        moves in prop::collection::btree_map(0..150_i64, (0..7_u32, prop::option::of(0..3_u32), 0..CLASSES), 0..6),
+    ) {
+        let mut site = plan.open(&jobs);
+        for (moment, (id, new, class)) in moves {
+            site = site.until(moment - 1);
+            site.scheduler.set_site(NodeId(id), new.map(SiteId));
+            site.scheduler.set_fetch(ClassId(class), new.map(|_| fetch(50, &[], &[(id, 0)])));
+            site.step(moment);
+        }
+        let site = site.until(i64::MAX);
+        for (id, job) in jobs.iter().enumerate() {
+            prop_assert_eq!(site.runs_of(id).filter(|run| !run.was_stopped).count() as u64, job.tasks);
+        }
+    }
+
     /// In a large cluster the scheduler remembers which nodes are of use to whom, instead of looking.
     #[test]
     fn nodes_that_are_of_no_use_change_nothing(
-        plan in any_plan(),
+        plan in prop_oneof![any_plan(), any_spread_plan()],
         jobs in prop::collection::vec(any_job(), 1..20),
         outages in prop::collection::btree_map(0..150_i64, (0..3_u32, any::<bool>(), any::<bool>()), 0..6),
     ) {
@@ -101,7 +130,7 @@ proptest! {
 
     #[test]
     fn expected_starts_come_true_when_jobs_run_to_their_limits(
-        mut plan in any_plan(),
+        mut plan in prop_oneof![any_plan(), any_spread_plan()],
         jobs in prop::collection::vec(any_job(), 1..12),
     ) {
         plan.classes.iter_mut().for_each(|class| class.is_preemptible = false);

@@ -86,6 +86,7 @@ fn only_plain_tasks_are_held_ahead() {
         fits: [((2, 0), Fit::Barred)].into(),
         pools: vec![9],
         bookings: vec![booking(&[2], 3600, 7200)],
+        ..Plan::default()
     };
     let many = job(0, 1, 9).times(99);
     let is_next = |jobs: &[Job], node| plan.open(jobs).until(0).scheduler.is_next_on(JobId(0), NodeId(node));

@@ -12,12 +12,6 @@ fn with_speeds(speeds: &[f32], class: Class) -> Plan {
     Plan { nodes, classes: vec![class], ..Plan::default() }
 }
 
-fn nodes_of(site: &Site, job: usize) -> Vec<u32> {
-    let mut nodes = site.first(job).nodes.clone();
-    nodes.sort_unstable();
-    nodes
-}
-
 #[test]
 fn it_waits_for_all_of_its_nodes_and_short_jobs_use_them_meanwhile() {
     let jobs = [job(0, 2, 100), job(0, 2, 50).on(3), job(1, 1, 500), job(1, 2, 90), job(1, 2, 40).on(4)];
@@ -53,7 +47,7 @@ fn its_nodes_are_of_one_group() {
         (0..200).map(|node| ((0, node), Fit::Group(if node < 197 { node / 2 } else { 999 }))).collect();
     let plan = Plan { fits, ..with_speeds(&[1.0; 200], Class { is_grouped: true, ..Class::default() }) };
     let site = plan.play(&[job(0, 1, 9).on(3).times(2), job(0, 1, 9).on(4)]);
-    assert_eq!(nodes_of(&site, 0), [197, 198, 199]);
+    assert_eq!(site.nodes_of(0), [197, 198, 199]);
     assert_eq!(site.runs.iter().map(|run| run.start).collect::<Vec<_>>(), [0, 9]);
     assert_eq!(site.hindrance(1), Some(Hindrance::Barred { with_room: vec![], has_other: false }));
 }
@@ -61,9 +55,9 @@ fn its_nodes_are_of_one_group() {
 #[test]
 fn it_takes_the_fastest_nodes_or_the_fastest_that_are_alike() {
     let (speeds, jobs) = ([1.0, 4.0, 1.1, 2.0, 0.5, 0.5], [job(0, 1, 9).on(2)]);
-    assert_eq!(nodes_of(&with_speeds(&speeds, Class::default()).play(&jobs), 0), [1, 3]);
+    assert_eq!(with_speeds(&speeds, Class::default()).play(&jobs).nodes_of(0), [1, 3]);
     let alike = Class { wants_like_speed: true, ..Class::default() };
-    assert_eq!(nodes_of(&with_speeds(&speeds, alike).play(&jobs), 0), [0, 2]);
+    assert_eq!(with_speeds(&speeds, alike).play(&jobs).nodes_of(0), [0, 2]);
 }
 
 #[test]
@@ -71,7 +65,7 @@ fn it_is_not_stuck_behind_a_job_that_never_ends_while_other_nodes_could_drain() 
     let feed = (0..400).map(|n| unlimited(job(1 + n, 1, 7)));
     let first = [unlimited(job(0, 1, 100_000)), urgent(unlimited(job(2, 2, 1).on(2)))];
     let site = plain(&[2, 2, 2]).open(&first.into_iter().chain(feed).collect::<Vec<_>>()).until(100);
-    assert_eq!(nodes_of(&site, 1), [1, 2]);
+    assert_eq!(site.nodes_of(1), [1, 2]);
 }
 
 proptest! {

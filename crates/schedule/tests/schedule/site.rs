@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use dandori_model::{Devices, Gpus, JobId, NodeId, Resources, Span, Wait};
 use dandori_schedule::{
-    Amount, Booking, BookingId, Class, ClassId, Draw, Fit, Hindrance, Need, PoolId, Question, Scheduler,
-    Slot, Start,
+    Amount, Booking, BookingId, Class, ClassId, Draw, Fetch, Fit, Hindrance, Need, PoolId, Question,
+    Scheduler, SiteId, Slot, Start,
 };
 
 use crate::world::*;
@@ -22,6 +22,10 @@ pub struct Plan {
     pub fits: BTreeMap<(u32, u32), Fit>,
     pub pools: Vec<u64>,
     pub bookings: Vec<Booking>,
+    /// By node.
+    pub sites: BTreeMap<u32, u32>,
+    /// By class.
+    pub fetches: BTreeMap<u32, Fetch>,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -60,6 +64,15 @@ pub fn machine(cpus: u32, gpus: u32) -> Machine {
 
 pub fn plain(cpus: &[u32]) -> Plan {
     Plan { nodes: cpus.iter().map(|&cpus| machine(cpus, 0)).collect(), ..Plan::default() }
+}
+
+/// In seconds: the usual time, and those of some sites and nodes.
+pub fn fetch(usual: i64, sites: &[(u32, i64)], nodes: &[(u32, i64)]) -> Fetch {
+    Fetch {
+        usual: Span::seconds(usual),
+        sites: sites.iter().map(|&(site, time)| (SiteId(site), Span::seconds(time))).collect(),
+        nodes: nodes.iter().map(|&(node, time)| (NodeId(node), Span::seconds(time))).collect(),
+    }
 }
 
 pub fn drawing(draws: &[(u32, Amount)]) -> Class {
@@ -121,6 +134,8 @@ impl Plan {
         for (&(class, node), &fit) in &self.fits {
             scheduler.set_fit(ClassId(class), NodeId(node), fit);
         }
+        self.sites.iter().for_each(|(&node, &site)| scheduler.set_site(NodeId(node), Some(SiteId(site))));
+        self.fetches.iter().for_each(|(&class, it)| scheduler.set_fetch(ClassId(class), Some(it.clone())));
         Site {
             scheduler,
             runs: Vec::new(),
@@ -160,6 +175,13 @@ impl Site {
         let runs: Vec<_> = self.runs_of(job).collect();
         assert!(!runs.is_empty(), "job {job} never started");
         runs[0]
+    }
+
+    /// Of the job's first task, in order.
+    pub fn nodes_of(&self, job: usize) -> Vec<u32> {
+        let mut nodes = self.first(job).nodes.clone();
+        nodes.sort_unstable();
+        nodes
     }
 
     /// The jobs of the tasks that were stopped.
