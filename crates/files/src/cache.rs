@@ -3,6 +3,8 @@
 //! A piece is checked whenever it is read, and a job only ever gets a copy. So the cache needs no syncs, anyone may
 //! delete from it at any time, and nothing that goes wrong in it fails a job.
 
+mod lists;
+
 use std::collections::HashSet;
 use std::fs::{self, File, TryLockError};
 use std::io;
@@ -11,11 +13,11 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::{Duration, Instant, SystemTime};
 
-use anyhow::Result;
 use dandori_model::Size;
-use dandori_model::files::{Hash, Manifest, PIECE};
+use dandori_model::files::{Hash, PIECE};
 use rustix::fs::{OFlags, fcntl_setfl};
 
+pub(crate) use self::lists::List;
 use crate::hash_of;
 
 /// Unless told otherwise it takes a tenth of its disk, up to this.
@@ -28,9 +30,26 @@ pub(crate) const ALIGNMENT: usize = 4096;
 pub struct Cache {
     folder: PathBuf,
     limit: Size,
+    /// Nothing leaves it but by [`remove`](Self::remove).
+    is_pinned: bool,
     /// What this process may yet add.
     allowance: AtomicU64,
     has_grown: AtomicBool,
+}
+
+/// How a piece came to be in a buffer.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Got {
+    Cached,
+    Fetched { is_kept: bool },
+}
+
+/// How much of what a content lacks can be kept.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Room {
+    None,
+    Part,
+    All,
 }
 
 /// `None` where the file system does not tell.
@@ -54,32 +73,45 @@ impl Cache {
         Self {
             folder: folder.into(),
             limit: limit.unwrap_or_else(usual),
+            is_pinned: false,
             allowance: AtomicU64::new(0),
             has_grown: AtomicBool::new(false),
         }
     }
 
-    /// Evicts what was used longest ago, so that the pieces of `manifest` fit beside the copy that the job gets.
-    pub fn make_room(&self, manifest: &Manifest) {
+    /// A store for replicas, which evicts nothing. With no limit it may take most of its disk.
+    pub fn pinned(folder: &Path, limit: Option<Size>) -> Self {
+        Self { is_pinned: true, ..Self::new(folder, limit.or(Some(Size::MAX))) }
+    }
+
+    /// Evicts what was used longest ago, so that these pieces fit and `kept_free` is left on the disk.
+    pub(crate) fn make_room(
+        &self,
+        pieces: impl Iterator<Item = (Option<Hash>, Size)>,
+        kept_free: Size,
+    ) -> Room {
         let mut own = HashSet::new();
-        let pieces = manifest.pieces.iter().filter(|piece| own.insert(piece.hash));
         let is_here = |hash| self.path(hash).metadata().is_ok_and(|file| file.len() > 0);
-        let absent = Size(pieces.filter(|piece| !is_here(piece.hash)).map(|piece| piece.size.0).sum());
+        let absent = pieces.filter(|(hash, _)| hash.is_none_or(|hash| own.insert(hash) && !is_here(hash)));
+        let absent = Size(absent.map(|(_, size)| size.0).sum());
         if absent == Size::ZERO {
-            return;
+            return Room::All;
         }
-        // The job gets its copy, and as much again for what it writes.
-        let (free, kept_free) = (free_space(&self.folder), manifest.size() + manifest.size());
-        let mut most = self.limit;
+        let (free, mut most) = (free_space(&self.folder), self.limit);
         let held = self.evict(&own, |held| {
             most = free.map_or(most, |free| most.min(held + free - kept_free));
             most - absent
         });
         self.allowance.store((most - held).0, Ordering::Relaxed);
+        match most - held {
+            room if room >= absent => Room::All,
+            room if room >= PIECE => Room::Part,
+            _ => Room::None,
+        }
     }
 
     /// Tasks that fetch at once may each have counted on the same room.
-    pub fn trim(&self) {
+    pub(crate) fn trim(&self) {
         if self.has_grown.load(Ordering::Relaxed) {
             self.evict(&HashSet::new(), |_| self.limit);
         }
@@ -99,12 +131,14 @@ impl Cache {
             fs::read_dir(&self.folder).into_iter().flatten().flatten().filter_map(describe).collect();
         files.sort_unstable();
         let mut held = Size(files.iter().map(|(.., size)| size.0).sum());
-        let goal = goal(held);
+        let (goal, mut evicted) = (goal(held), HashSet::new());
         for (_, hash, size) in files.into_iter().filter(|(_, hash, _)| !spared.contains(hash)) {
-            if held > goal && fs::remove_file(self.path(hash)).is_ok() {
+            if held > goal && !self.is_pinned && fs::remove_file(self.path(hash)).is_ok() {
                 held = held - size;
+                evicted.insert(hash);
             }
         }
+        self.disclaim(&evicted);
         held
     }
 
@@ -112,36 +146,62 @@ impl Cache {
         self.folder.join(hash.to_string())
     }
 
+    /// Whether it seems to be here. Only reading it tells for sure.
+    pub(crate) fn has(&self, hash: Hash, size: Size) -> bool {
+        self.path(hash).metadata().is_ok_and(|file| file.len() == size.0)
+    }
+
+    pub(crate) fn get(&self, hash: Hash, bytes: &mut [u8]) -> bool {
+        File::open(self.path(hash)).is_ok_and(|file| is_sound(&file, hash, bytes))
+    }
+
+    /// Returns whether it was kept.
+    pub(crate) fn put(&self, hash: Hash, bytes: &[u8]) -> bool {
+        self.open(hash, Size::of(bytes)).is_some_and(|file| self.fill(hash, &file, bytes))
+    }
+
     /// Fills `bytes`. Of the tasks that want the same piece at once, one fetches it.
-    pub(crate) fn get_or_fetch(
+    pub(crate) fn get_or_fetch<E>(
         &self,
         hash: Hash,
         bytes: &mut [u8],
-        fetch: impl FnOnce(&mut [u8]) -> Result<()>,
-    ) -> Result<()> {
-        let (path, size) = (self.path(hash), bytes.len() as u64);
+        fetch: impl FnOnce(&mut [u8]) -> Result<(), E>,
+    ) -> Result<Got, E> {
+        if self.get(hash, bytes) {
+            return Ok(Got::Cached);
+        }
+        let Some(file) = self.open(hash, Size::of(bytes)).filter(lock) else {
+            return fetch(bytes).map(|()| Got::Fetched { is_kept: false });
+        };
+        if is_sound(&file, hash, bytes) {
+            return Ok(Got::Cached);
+        }
+        fetch(bytes).inspect_err(|_| self.discard(hash, Size::of(bytes)))?;
+        Ok(Got::Fetched { is_kept: self.fill(hash, &file, bytes) })
+    }
+
+    /// A new file is made only if the allowance has room for it.
+    fn open(&self, hash: Hash, size: Size) -> Option<File> {
         let mut options = File::options();
         options.read(true).write(true).mode(0o600);
-        let file = match options.open(&path) {
-            Ok(file) if is_sound(&file, hash, bytes) => return Ok(()),
-            Ok(file) => Some(file),
-            Err(_) => {
-                let spent = self
-                    .allowance
-                    .fetch_update(Ordering::Relaxed, Ordering::Relaxed, |left| left.checked_sub(size));
-                spent.ok().and_then(|_| options.create(true).open(&path).ok())
-            }
-        };
-        let Some(file) = file.filter(lock) else { return fetch(bytes) };
-        if is_sound(&file, hash, bytes) {
-            return Ok(());
-        }
+        options.open(self.path(hash)).ok().or_else(|| {
+            let spend = |left: u64| left.checked_sub(size.0);
+            self.allowance.fetch_update(Ordering::Relaxed, Ordering::Relaxed, spend).ok()?;
+            options.create(true).open(self.path(hash)).ok()
+        })
+    }
+
+    fn fill(&self, hash: Hash, file: &File, bytes: &[u8]) -> bool {
         self.has_grown.store(true, Ordering::Relaxed);
-        let fetched = fetch(bytes);
-        if fetched.is_err() || write(&file, bytes).is_err() {
-            let _ = fs::remove_file(&path);
+        let written = write(file, bytes).and_then(|()| file.set_len(bytes.len() as u64));
+        written.inspect_err(|_| self.discard(hash, Size::of(bytes))).is_ok()
+    }
+
+    fn discard(&self, hash: Hash, size: Size) {
+        if fs::remove_file(self.path(hash)).is_ok() {
+            let refund = |left: u64| left.checked_add(size.0);
+            let _ = self.allowance.fetch_update(Ordering::Relaxed, Ordering::Relaxed, refund);
         }
-        fetched
     }
 }
 

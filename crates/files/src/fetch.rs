@@ -1,149 +1,153 @@
-//! Fetching a manifest and its pieces. Nothing is written before its hash has been checked.
+//! Fetching a content's pieces. Nothing is written before its hash has been checked.
+
+mod board;
+mod lanes;
+mod ledger;
+mod liaison;
+mod run;
+mod stream;
 
 use std::io::Write;
-use std::ops::Range;
-use std::sync::mpsc::{self, Receiver, Sender};
-use std::thread;
+use std::time::SystemTime;
 
 use anyhow::{Context, Result, bail, ensure};
-use dandori_model::files::{ContentsQuery, Hash, MANIFEST_CONTEXT, Manifest, Piece};
-use dandori_model::{JobId, Size};
+use dandori_model::files::{
+    CONTENTS, Entry, EntryKind, Hash, MANIFEST_CONTEXT, Manifest, PIECE, check_path, parent_of,
+};
+use dandori_model::swarm::{Answer, Call, Content, Object, Tally};
+use dandori_model::{Moment, OsText, Size};
 
-use crate::cache::ALIGNMENT;
-use crate::{Activity, Cache, Destination, LANES, Link, hash_of};
+use self::run::Run;
+use crate::{Cache, Destination, Source};
 
-/// For a piece that arrives with the wrong hash.
-const TRIES: u32 = 3;
 /// Larger writes take whole huge pages, which a virtual machine may first have to get back from its host.
 const WRITE: Size = Size::kib(16);
+/// What a replica leaves free on its disk, unless it is smaller itself.
+const HEADROOM: Size = Size::mib(1024);
 
-/// Files that the server has for a job, by a manifest that has passed its checks.
+/// Files that can be fetched, by a manifest that has passed its checks.
 pub struct Delivery {
-    job: JobId,
-    hash: Hash,
+    content: Content,
     manifest: Manifest,
 }
 
-/// A thread that fetches every so-manyth piece. Its one buffer goes back and forth.
-struct Lane {
-    filled: Receiver<Result<Vec<u8>>>,
-    emptied: Sender<Vec<u8>>,
+/// Makes one call to the tracker. It must not try again, and must give up within seconds.
+pub type Tracking<'a> = &'a (dyn Fn(&Call) -> Result<Answer> + Sync);
+
+/// The ways by which pieces may come.
+#[derive(Clone, Copy)]
+pub struct Route<'a> {
+    pub source: &'a dyn Source,
+    /// Without one, a node can take pieces from peers but gives none.
+    pub cache: Option<&'a Cache>,
+    pub tracker: Option<Tracking<'a>>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Report {
+    pub tally: Tally,
+    /// Whether the content is among the cache's [`holdings`](Cache::holdings).
+    pub is_held: bool,
+}
+
+impl<'a> Route<'a> {
+    pub fn direct(source: &'a dyn Source) -> Self {
+        Self { source, cache: None, tracker: None }
+    }
 }
 
 impl Delivery {
-    pub fn new(job: JobId, hash: Hash, manifest: Manifest) -> Result<Self> {
+    pub fn new(hash: Hash, manifest: Manifest) -> Result<Self> {
         manifest.check().context("the list of the files cannot be trusted")?;
-        Ok(Self { job, hash, manifest })
+        Ok(Self { content: Content::Manifest(hash), manifest })
     }
 
-    pub fn find(link: &impl Link, job: JobId, hash: Hash) -> Result<Self> {
-        let json = link.persist(|client| client.manifest(job, hash))?;
+    /// From the JSON that should have this hash.
+    pub fn from_json(hash: Hash, json: &[u8]) -> Result<Self> {
         ensure!(
-            blake3::derive_key(MANIFEST_CONTEXT, &json) == hash.0,
+            blake3::derive_key(MANIFEST_CONTEXT, json) == hash.0,
             "the list of the files has arrived damaged"
         );
-        Self::new(job, hash, serde_json::from_slice(&json).context("cannot read the list of the files")?)
+        Self::new(hash, serde_json::from_slice(json).context("cannot read the list of the files")?)
     }
 
+    /// An object, as one file of this name.
+    pub fn object(object: Object, name: OsText) -> Result<Self> {
+        check_name(&name)?;
+        let Object { address, size, .. } = &object;
+        ensure!(*size <= CONTENTS, "{address} takes {size}, and the limit is {CONTENTS}");
+        let modified = Moment::from(SystemTime::now()).as_micros().saturating_mul(1000);
+        let entries = vec![Entry { path: name, kind: EntryKind::File(*size), mode: 0o644, modified }];
+        Ok(Self { content: Content::Object(object), manifest: Manifest { entries, ..Manifest::default() } })
+    }
+
+    /// Gives the one entry at the top another name.
+    pub fn renamed(mut self, name: &OsText) -> Result<Self> {
+        check_name(name)?;
+        let mut tops = self.manifest.entries.iter().filter(|entry| parent_of(&entry.path.0).is_none());
+        let (Some(top), None) = (tops.next(), tops.next()) else {
+            bail!("only a single file or folder can arrive as {name:?}");
+        };
+        let length = top.path.0.len();
+        for entry in &mut self.manifest.entries {
+            entry.path.0.splice(..length, name.0.iter().copied());
+            check_path(&entry.path)?;
+        }
+        Ok(self)
+    }
+
+    pub fn content(&self) -> &Content {
+        &self.content
+    }
+
+    /// That of an object has its one entry, and no pieces.
     pub fn manifest(&self) -> &Manifest {
         &self.manifest
     }
 
-    pub fn unpack(&self, link: &impl Link, cache: Option<&Cache>, destination: &Destination) -> Result<()> {
-        let pieces = &self.manifest.pieces;
-        let lanes = LANES.min(pieces.len());
-        thread::scope(|scope| {
-            let start = |first: usize| {
-                let ((fill, filled), (emptied, empty)) = (mpsc::channel(), mpsc::channel());
-                let work = move || {
-                    let mut buffer = Vec::new();
-                    for (place, piece) in (0..).zip(pieces).skip(first).step_by(lanes) {
-                        let outcome = self.obtain(link, cache, place, piece, &mut buffer);
-                        fill.send(outcome.map(|()| buffer)).ok()?;
-                        buffer = empty.recv().ok()?;
-                    }
-                    Some(())
-                };
-                thread::Builder::new().spawn_scoped(scope, work).map(|_| Lane { filled, emptied })
-            };
-            let lanes =
-                (0..lanes).map(start).collect::<Result<Vec<_>, _>>().context("cannot start a thread")?;
-            let inline = self.manifest.inline.clone().unwrap_or_default().0;
-            let mut contents = Contents { lanes, pieces, taken: 0, unread: 0..inline.len(), buffer: inline };
-            let (mut done, total) = (Size::ZERO, self.manifest.size());
+    /// Makes room in the cache, and leaves it within its limit.
+    pub fn unpack(&self, route: Route<'_>, destination: &Destination) -> Result<Report> {
+        let (mut done, total) = (Size::ZERO, self.manifest.size());
+        // The job gets its copy, and as much again for what it writes.
+        Run::new(self, route, total + total, false).carry_out(|stream| {
             destination.unpack(&self.manifest, |file, mut size| {
                 while size > Size::ZERO {
-                    let bytes = contents.next(size.min(WRITE))?;
+                    let bytes = stream.next(size.min(WRITE))?;
                     file.write_all(bytes)?;
                     (size, done) = (size - Size::of(bytes), done + Size::of(bytes));
-                    link.progress(Activity::Fetching, done, total);
+                    route.source.progress(done, total);
                 }
                 Ok(())
             })
         })
     }
 
-    /// Leaves the piece in the [`aligned`] part of the buffer.
-    fn obtain(
-        &self,
-        link: &impl Link,
-        cache: Option<&Cache>,
-        place: u32,
-        piece: &Piece,
-        buffer: &mut Vec<u8>,
-    ) -> Result<()> {
-        if buffer.len() < piece.size.as_usize() + ALIGNMENT {
-            *buffer = vec![0; piece.size.as_usize() + ALIGNMENT];
-        }
-        let fetch = |bytes: &mut [u8]| {
-            for earlier in 0..TRIES {
-                let query = ContentsQuery { from: place, count: Some(1), verify: earlier > 0 };
-                link.persist(|client| client.contents(self.job, self.hash, query, bytes))?;
-                if hash_of(bytes) == piece.hash {
-                    return Ok(());
-                }
+    /// Only brings it into the cache, and mends what is there. Fails at once if there is no room for all of it.
+    pub fn keep(&self, route: Route<'_>) -> Result<Report> {
+        let mut left = self.manifest.size();
+        let run = Run::new(self, route, left.min(HEADROOM), true);
+        ensure!(run.has_room(), "there is no room to keep {left}");
+        run.carry_out(|stream| {
+            while left > Size::ZERO {
+                left = left - Size::of(stream.next(left)?);
             }
-            bail!(
-                "it has arrived damaged {TRIES} times; something between here and the server changes what passes"
-            )
-        };
-        let range = aligned(buffer, piece);
-        let bytes = &mut buffer[range];
-        match cache {
-            Some(cache) => cache.get_or_fetch(piece.hash, bytes, fetch),
-            None => fetch(bytes),
+            Ok(())
+        })
+    }
+
+    /// Each piece's hash, if it is known in advance, and its size.
+    fn pieces(&self) -> Vec<(Option<Hash>, Size)> {
+        match &self.content {
+            Content::Manifest(_) => self.manifest.pieces.iter().map(|it| (Some(it.hash), it.size)).collect(),
+            Content::Object(Object { size, .. }) => (0..size.0)
+                .step_by(PIECE.as_usize())
+                .map(|start| (None, PIECE.min(*size - Size(start))))
+                .collect(),
         }
     }
 }
 
-/// Where in a buffer a piece is put, so that the cache can write it straight to the disk.
-fn aligned(buffer: &[u8], piece: &Piece) -> Range<usize> {
-    let start = buffer.as_ptr().addr().wrapping_neg() % ALIGNMENT;
-    start..start + piece.size.as_usize()
-}
-
-/// The pieces, as one stream.
-struct Contents<'a> {
-    lanes: Vec<Lane>,
-    pieces: &'a [Piece],
-    taken: usize,
-    buffer: Vec<u8>,
-    unread: Range<usize>,
-}
-
-impl Contents<'_> {
-    fn next(&mut self, most: Size) -> Result<&[u8]> {
-        if self.unread.is_empty() {
-            let piece = self.pieces.get(self.taken).context("the pieces end before the files do")?;
-            let lane = |place: usize| &self.lanes[place % self.lanes.len()];
-            if let Some(last) = self.taken.checked_sub(1) {
-                let _ = lane(last).emptied.send(std::mem::take(&mut self.buffer));
-            }
-            self.buffer = lane(self.taken).filled.recv().context("a thread has failed")??;
-            (self.taken, self.unread) = (self.taken + 1, aligned(&self.buffer, piece));
-        }
-        let start = self.unread.start;
-        self.unread.start += most.min(Size(self.unread.len() as u64)).as_usize();
-        Ok(&self.buffer[start..self.unread.start])
-    }
+fn check_name(name: &OsText) -> Result<()> {
+    ensure!(parent_of(&name.0).is_none(), "{name:?} is a path, and only a name will do");
+    Ok(check_path(name)?)
 }

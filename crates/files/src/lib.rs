@@ -1,17 +1,20 @@
 //! Packing, moving and unpacking the files of staged jobs, for the command line and for nodes.
 //!
 //! A [`Selection`] is what is to travel. [`send`] cuts its contents into pieces, in which a large file is many and
-//! many small files are one, and sends those that the server lacks. A [`Delivery`] fetches them, through a node's
-//! [`Cache`] if there is one, and writes them into a [`Destination`].
+//! many small files are one, and sends those that the server lacks. A [`Delivery`] fetches them by a [`Route`]:
+//! from a [`Source`], through a node's [`Cache`] if there is one, and from other nodes if a tracker knows of any. It
+//! writes them into a [`Destination`].
 
 mod cache;
 mod collect;
 mod fetch;
 mod inputs;
+mod object;
 mod pack;
 mod pattern;
 mod selection;
 mod send;
+mod source;
 mod stamps;
 #[cfg(test)]
 mod tests;
@@ -22,11 +25,13 @@ pub use collect::collect;
 use dandori_client::{Client, Error};
 use dandori_model::Size;
 use dandori_model::files::Hash;
-pub use fetch::Delivery;
+pub use fetch::{Delivery, Report, Route, Tracking};
 pub use inputs::{arrival, inputs};
+pub use object::{Changed, ObjectSource};
 pub use pattern::{Numbers, Patterns};
 pub use selection::Selection;
 pub use send::{Purpose, send};
+pub use source::{JobFiles, Part, Source};
 pub use stamps::{stamp, untouched};
 pub use unpack::Destination;
 

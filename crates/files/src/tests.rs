@@ -1,5 +1,9 @@
 //! Properties of manifests, patterns and the cache, against a real file system.
 
+mod objects;
+mod rig;
+mod swarms;
+
 use std::fs;
 use std::io::Write;
 use std::os::unix::fs::symlink;
@@ -143,14 +147,14 @@ fn patterns_match_as_in_a_shell() {
 fn stage(folder: &Path, limit: u64, pieces: &[u8]) -> u32 {
     let (cache, fetched) = (Cache::new(folder, Some(Size(limit))), AtomicU32::new(0));
     let piece = |&byte: &u8| Piece { hash: hash_of(&[byte; 100]), size: Size(100) };
-    cache.make_room(&Manifest { pieces: pieces.iter().map(piece).collect(), ..Manifest::default() });
+    cache.make_room(pieces.iter().map(piece).map(|piece| (Some(piece.hash), piece.size)), Size::ZERO);
     for byte in pieces {
         let (mut bytes, hash) = ([0; 100], piece(byte).hash);
         let fetch = |bytes: &mut [u8]| {
             fetched.fetch_add(1, Ordering::Relaxed);
             std::thread::sleep(Duration::from_millis(5));
             bytes.fill(*byte);
-            Ok(())
+            anyhow::Ok(())
         };
         cache.get_or_fetch(hash, &mut bytes, fetch).unwrap();
         assert_eq!(bytes, [*byte; 100]);

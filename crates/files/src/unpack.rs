@@ -66,7 +66,7 @@ impl Destination {
         manifest: &Manifest,
         mut fill: impl FnMut(&mut File, Size) -> Result<()>,
     ) -> Result<()> {
-        manifest.check()?;
+        check_entries(manifest)?;
         let (mut open, mut new_folders) = (None, Vec::new());
         for entry in &manifest.entries {
             let written = self.place(entry, &mut open).and_then(|place| match &entry.kind {
@@ -111,6 +111,18 @@ impl Destination {
         Ok(names
             .try_fold(self.top.try_clone()?, |folder, name| step(folder, name).map_err(io::Error::from))?)
     }
+}
+
+/// An object's manifest lists no pieces, so its one file is checked as if it were empty.
+fn check_entries(manifest: &Manifest) -> Result<()> {
+    if manifest.pieces.is_empty()
+        && manifest.inline.is_none()
+        && let [entry @ Entry { kind: EntryKind::File(_), .. }] = &manifest.entries[..]
+    {
+        let entries = vec![Entry { kind: EntryKind::File(Size::ZERO), ..entry.clone() }];
+        return Ok(Manifest { entries, ..Manifest::default() }.check()?);
+    }
+    Ok(manifest.check()?)
 }
 
 impl Place<'_> {
