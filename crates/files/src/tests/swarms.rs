@@ -6,6 +6,7 @@ use std::io::{self, Read};
 use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::thread;
+use std::time::Duration;
 
 use anyhow::bail;
 use dandori_model::Size;
@@ -88,6 +89,18 @@ fn with_the_tracker_away_all_comes_from_the_source() {
     let report = Node::new(1).fetch(&Data::new(TEN), &|_| bail!("no route"));
     assert_eq!(report.tally.from_source, Size::mib(10));
     assert_notes(&report, "The tracker did not answer");
+}
+
+#[test]
+fn a_tracker_that_hangs_does_not_hold_up_the_pieces() {
+    let data = Data::new(TEN);
+    let report = Node::new(1).fetch(&data, &|_| {
+        while data.sent() < 10 {
+            thread::sleep(Duration::from_millis(5));
+        }
+        bail!("timed out")
+    });
+    assert_eq!(report.tally.from_source, Size::mib(10));
 }
 
 #[test]

@@ -66,14 +66,11 @@ impl<'a> Survey<'a> {
 
     /// Whether a neighbour is slow with this piece, and there is a better way to get it.
     fn is_stuck(&self, order: &Progress) -> bool {
-        let has_other = || {
-            self.near
-                .iter()
-                .any(|it| !it.is_slow && Some(it.station.node) != order.peer && it.has(order.place))
-        };
+        let quick = || self.near.iter().filter(|it| !it.is_slow);
         !self.is_import(order)
             && self.caller.times.near().is_some_and(|usual| order.spent > overdue(usual))
-            && (order.spent > self.import_time || has_other())
+            && quick().all(|it| Some(it.station.node) != order.peer)
+            && (order.spent > self.import_time || quick().any(|it| it.has(order.place)))
     }
 
     fn order_imports(&mut self, places: &[u32], plan: &mut Plan) {

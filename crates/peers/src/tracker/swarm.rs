@@ -6,7 +6,7 @@ use dandori_model::files::Hash;
 use dandori_model::swarm::{Call, Content, Kept, Progress, PublicKey, Tally, Transfer};
 use dandori_model::{Moment, NodeId, Span};
 
-use super::member::{Member, Places, Times};
+use super::member::{Member, Places, Times, median};
 use super::plan::Plan;
 use super::survey::{Survey, overdue};
 use super::{Station, Topic};
@@ -112,7 +112,7 @@ impl Swarm {
         Some(plan)
     }
 
-    /// A supplier is judged by the asker's own usual time, so that a slow asker blames nobody.
+    /// A supplier is judged by the asker's own usual time, and not at all by an asker that is slow itself.
     fn time_pieces(&mut self, now: Moment, id: MemberId, holders: &[Station], call: &Call) -> Option<()> {
         let site = &self.members.get(&id)?.station.site;
         let stations = self.members.values().map(|member| &member.station).chain(holders);
@@ -130,7 +130,10 @@ impl Swarm {
             }
         }
         self.slow.retain(|_, slowness| slowness.until > now);
-        let limit = overdue(times.near()?);
+        let own = times.near()?;
+        let neighbours = self.members.values().filter(|member| is_near(&member.station.node));
+        let usual = median(neighbours.filter_map(|member| member.times.near()).collect())?;
+        let limit = (own <= overdue(usual)).then(|| overdue(own))?;
         for order in call.done.iter().chain(&call.pending).filter(|order| order.spent > limit) {
             if let Some(node) = order.peer.filter(is_near) {
                 let time = self.slow.get(&node).map_or(order.spent, |known| known.time.max(order.spent));

@@ -22,6 +22,19 @@ fn eight_nodes_are_four_times_faster_together_and_a_slow_one_holds_up_nobody() {
 }
 
 #[test]
+fn a_slow_asker_gives_no_supplier_a_bad_name() {
+    let (mut tracker, holders) = (tracker(), [station(9, "a")]);
+    let order =
+        |place, seconds| Progress { place, peer: Some(holders[0].node), spent: Span::seconds(seconds) };
+    let mut report = |number, usual, waited| {
+        let call = Call { done: vec![order(0, usual)], pending: vec![order(1, waited)], ..call(2, []) };
+        tracker.call(START, &station(number, "a"), topic(&holders), &call).unwrap().withdrawn
+    };
+    assert!(report(1, 1, 1).is_empty() && report(2, 10, 40).is_empty());
+    assert_eq!(report(1, 1, 40), [1]);
+}
+
+#[test]
 fn a_piece_crosses_to_a_site_about_once() {
     for seed in 0..4 {
         let mut world = World::new(seed, 8, &["a", "b"], 32);
