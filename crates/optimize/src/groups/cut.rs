@@ -30,9 +30,15 @@ impl Cut {
         let whole = Partition::of(&delays, std::slice::from_ref(&everyone)).groups[0];
         let index = |host| delays.of(host).map(|it| it.1).collect::<Mean>().get().unwrap_or(0.0);
         let mut orders = vec![everyone.iter().map(|&host| (host, index(host))).collect()];
+        let scale = |delay: f64| match count {
+            // Being apart is a matter of ratios. In plain delays, the spread of the far hosts would hide a near few.
+            Count::AsNeeded(apart) => (delay + apart.floor).max(f64::MIN_POSITIVE).ln(),
+            Count::Exactly(_) => delay,
+        };
         if method == Method::SplitAndReassign {
             for pivot in random.choose_multiple(everyone, PIVOTS) {
-                let seen: BTreeMap<usize, f64> = delays.of(pivot).collect();
+                let seen: BTreeMap<usize, f64> =
+                    delays.of(pivot).map(|(host, it)| (host, scale(it))).collect();
                 // At no distance from itself, it would be a class of its own.
                 let nearest = seen.values().copied().reduce(f64::min).unwrap_or(0.0);
                 orders.push([(pivot, nearest)].into_iter().chain(seen).collect());
