@@ -215,7 +215,13 @@ impl Book {
         let is_due = now >= self.revisited + REVISIT;
         let again = ready().filter(|it| is_due || it.delays.len() < 2).min_by_key(|it| it.measured)?;
         let peer = again.card.peer.clone();
+        let is_spare = is_due && again.rates.is_empty() && self.measured().count() >= PEERS;
         self.revisited = now;
+        if is_spare {
+            // Makes room for another, or nodes that came later would never be measured.
+            self.known.get_mut(&peer.name)?.delays.clear();
+            return None;
+        }
         Some((peer, false))
     }
 

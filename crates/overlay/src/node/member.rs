@@ -92,7 +92,8 @@ impl Node {
         }
         if self.membership.is_none() {
             self.join();
-        } else if self.lead.is_none() && self.is_beat() {
+        } else if self.is_beat() && self.members().nth(1).is_none() {
+            // A representative stays for as long as it has members.
             self.move_if_better();
         }
         let (report, membership) = (self.report(), self.membership.as_ref()?);
@@ -129,12 +130,18 @@ impl Node {
     }
 
     fn move_if_better(&mut self) {
-        let is_settled = self.membership.as_ref().is_some_and(|it| self.now >= it.since + SETTLING);
-        if let Some((nearest, index)) = self.neighbours().into_iter().next().zip(self.index())
-            && is_settled
-            && index > nearest.between * HYSTERESIS + self.apart.floor
-            && self.group().is_some_and(|own| own.id != nearest.group.id)
-        {
+        let Some(own) = self.membership.as_ref().filter(|it| self.now >= it.since + SETTLING) else { return };
+        let Some(nearest) = self.neighbours().into_iter().next() else { return };
+        let between = nearest.between * HYSTERESIS;
+        let is_better = match self.index() {
+            Some(index) => index > between + self.apart.floor,
+            // It has measured none of its fellows, so no split would take it along. A group that it fits will do.
+            None if self.book.measured().all(|it| self.is_current(it.0)) => {
+                nearest.within.is_some_and(|within| self.apart.margin(between, within) <= 0.0)
+            }
+            None => false,
+        };
+        if is_better && own.group.id != nearest.group.id {
             self.adopt(Some(nearest.group));
         }
     }

@@ -97,7 +97,7 @@ impl World {
             }
             last = Some(ids);
         }
-        panic!("the groups did not become {expected:?}: {:?}", self.groups());
+        panic!("the groups did not become {expected:?}: {:?}", self.groups().groups);
     }
 }
 
@@ -151,7 +151,7 @@ fn groups_hold_as_hosts_and_sites_are_added() {
 }
 
 #[test]
-#[ignore = "takes a minute without optimisation"]
+#[ignore = "takes minutes without optimisation"]
 fn groups_form_where_each_node_measures_few_of_the_others() {
     let mut world = World::new(7, 0.01, &[("a", 120), ("b", 120), ("c", 40), ("d", 20)]);
     world.settle(&["a", "b", "c", "d"]);
