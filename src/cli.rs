@@ -7,9 +7,9 @@ use clap::{CommandFactory, Parser, Subcommand};
 use dandori_model::api::Action;
 
 use crate::commands::{
-    access, actions, advise, agent, apps, backtest, cluster, daemons, forecast, get, history, jobs, logs,
-    node, notices, policy, power, predict, replay, run, show, slurm, steps, storage, submit, survey, up,
-    usage, wait, what_if, workspace,
+    access, actions, advise, agent, apps, backtest, cluster, daemons, data, forecast, get, history, jobs,
+    logs, net, node, notices, policy, power, predict, replay, run, show, slurm, steps, storage, submit,
+    survey, up, usage, wait, what_if, workspace,
 };
 use crate::host::ServerFlags;
 use crate::output;
@@ -215,6 +215,17 @@ pub enum Command {
     #[command(subcommand, after_help = examples!["dandori slurm install ~/.local/bin"])]
     Slurm(slurm::Command),
 
+    /// Keep named data sets, which jobs read from the nearest copy
+    #[command(subcommand, after_help = examples![
+        "dandori data put /sets/hg38 --name genome --everyone",
+        "dandori submit --input data:genome -- ./align genome",
+    ])]
+    Data(data::Command),
+
+    /// Show how the nodes are connected and what travels between them, or place a program's ranks
+    #[command(subcommand, after_help = examples!["dandori net groups", "dandori net find --gpus 1", "dandori net plan 12"])]
+    Net(net::Command),
+
     #[command(flatten)]
     Apps(apps::Command),
     #[command(flatten)]
@@ -359,6 +370,8 @@ impl Command {
             Self::Get(command) => command.execute(),
             Self::Steps(command) => command.execute(),
             Self::Access(command) => command.execute(),
+            Self::Data(command) => command.execute(),
+            Self::Net(command) => done(command.execute()),
             Self::Apps(command) => command.execute(),
             Self::Notices(command) => command.execute(),
             Self::Usage(command) => command.execute(),

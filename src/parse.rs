@@ -3,6 +3,7 @@
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
 
+use dandori_model::checkpoint::Checkpoint;
 use dandori_model::{Moment, Request, Size, Span, Submission, Warning, limits, slurm};
 use jiff::civil::{DateTime, Time};
 use jiff::{Timestamp, ZonedDateTime};
@@ -58,6 +59,15 @@ pub fn warning(text: &str) -> Parsed<Warning> {
     let (name, before) = text.split_once('@').ok_or("write SIGNAL@SPAN, like USR1@5m")?;
     let signal = slurm::signal_number(name).map_err(|invalid| invalid.0)?;
     Ok(Warning { signal, before: before.parse::<Span>().map_err(|invalid| invalid.0)? })
+}
+
+/// `SIGNAL`, or `SIGNAL@SPAN`.
+pub fn checkpoint(text: &str) -> Parsed<Checkpoint> {
+    let (name, grace) = text.split_once('@').map_or((text, None), |(name, grace)| (name, Some(grace)));
+    let signal = slurm::signal_number(name).map_err(|invalid| invalid.0)?;
+    let grace = grace.map(str::parse::<Span>).transpose().map_err(|invalid| invalid.0)?;
+    let checkpoint = Checkpoint { signal, grace: grace.unwrap_or(Checkpoint::default().grace) };
+    checkpoint.check().map(|()| checkpoint).map_err(|invalid| invalid.0)
 }
 
 pub fn begin(text: &str) -> Parsed<Moment> {

@@ -235,3 +235,35 @@ fn a_node_without_the_mpi_fails_the_job_and_does_not_hang_it() {
         job.exits_badly().says("Permission denied");
     }
 }
+
+#[test]
+#[ignore = "needs tests/rigs/with-mpi"]
+fn the_traffic_of_a_traced_run_places_the_ranks_of_the_next() {
+    let (cluster, _server) = cluster("");
+    cluster.write("pairs.c", include_str!("samples/pairs.c"));
+    cluster.shell("mpicc.openmpi -o pairs pairs.c && ln -s /usr/bin/mpirun.openmpi mpirun").ok();
+    // Each has temporary folders of its own, as on two machines.
+    let _agents = ["a", "b"]
+        .map(|name| start_apart(&cluster, name, &format!("hostname {name} && mount -t tmpfs none /var/tmp")));
+    let places = |flags: &str, options: &str| {
+        let line = format!("run {FOR_THIS_MACHINE} --nodes 2 --cpus 2 {flags} -- ./mpirun {options} ./pairs");
+        let output = cluster.dandori(&line).ok().text();
+        BTreeSet::from_iter(output.lines()).into_iter().map(|line| &line[2..]).collect::<String>()
+    };
+    assert_eq!(places("", ""), "0011");
+    cluster.dandori("net plan 1").fails(1, "run it with --trace");
+    assert_eq!(places("--trace", ""), "0011");
+    let plan = cluster.json("net plan 2");
+    assert_eq!(plan["nodes"], serde_json::json!([[0, 2], [1, 3]]));
+    assert_eq!(
+        (plan["off_node"]["before"].as_f64(), plan["off_node"]["after"].as_f64()),
+        (Some(1.0), Some(0.0))
+    );
+    assert_eq!(places("", ""), "0101");
+    assert_eq!(places("", "-n 2"), "01");
+    assert_eq!(places("", "-npernode 2"), "0011");
+
+    // The same program, built for the other MPI.
+    cluster.shell("mpicc.mpich -o pairs pairs.c && ln -sf /usr/bin/mpirun.mpich mpirun").ok();
+    assert_eq!(places("", ""), "0101");
+}

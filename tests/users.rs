@@ -11,7 +11,7 @@ use crate::api::Caller;
 use crate::support::{Cluster, Finished, eventually, own_account};
 
 /// Someone with a token, at the cluster's own machine.
-struct Person<'a> {
+pub struct Person<'a> {
     cluster: &'a Cluster,
     token: String,
 }
@@ -24,24 +24,24 @@ impl<'a> Person<'a> {
     }
 
     #[track_caller]
-    fn add(cluster: &'a Cluster, name_and_flags: &str) -> Self {
+    pub fn add(cluster: &'a Cluster, name_and_flags: &str) -> Self {
         Self::from(cluster, &format!("user add {name_and_flags} --account {}", own_account()))
     }
 
     #[track_caller]
-    fn dandori(&self, line: &str) -> Finished {
+    pub fn dandori(&self, line: &str) -> Finished {
         self.cluster.dandori_with(line, |command| {
             command.env("DANDORI_URL", self.api().url).env("DANDORI_TOKEN", &self.token);
         })
     }
 
     #[track_caller]
-    fn json(&self, line: &str) -> Value {
+    pub fn json(&self, line: &str) -> Value {
         self.dandori(&format!("{line} --json")).ok().json()
     }
 
     #[track_caller]
-    fn submit(&self, line: &str) -> u64 {
+    pub fn submit(&self, line: &str) -> u64 {
         self.dandori(&format!("submit {line}")).ok().text().trim_end().parse().unwrap()
     }
 

@@ -17,6 +17,7 @@ fn lively() -> Cluster {
     for line in [
         format!("user add ann --account {}", own_account()),
         format!("workspace put {quoted}"),
+        format!("data put {quoted} --name notes --users ann"),
         "license set solver 1".into(),
         "project set fluids".into(),
         format!(
@@ -31,7 +32,7 @@ fn lively() -> Cluster {
     }
     cluster.await_gate("running");
     let node = cluster.json("nodes")[0]["name"].as_str().unwrap().to_owned();
-    cluster.dandori(&format!("node set {node} --label note={quoted}")).ok();
+    cluster.dandori(&format!("node set {node} --label note={quoted} --label site={quoted}")).ok();
     cluster
 }
 
@@ -65,7 +66,16 @@ fn crawl(surfer: &Surfer) -> Vec<(String, String)> {
 fn every_link_leads_to_a_page_on_which_users_text_stays_text() {
     let cluster = lively();
     let pages = crawl(&Surfer::admin(&cluster));
-    for known in ["/jobs/1", "/jobs/2_3", "/apps/command", "/usage/planning", "/users/ann", "/licenses"] {
+    for known in [
+        "/jobs/1",
+        "/jobs/2_3",
+        "/apps/command",
+        "/usage/planning",
+        "/users/ann",
+        "/licenses",
+        "/data/plan",
+        "/network/transfers",
+    ] {
         assert!(pages.iter().any(|(address, _)| address == known), "no link leads to {known}");
     }
     assert!(pages.iter().filter(|(_, html)| html.contains("&lt;x-evil&gt;")).count() >= 8);

@@ -73,6 +73,30 @@ impl Extra {
         let (root, token) = (cluster.folder(), cluster.dandori("node token")?);
         let mut agent = dandori(root, name, &format!("agent --name {name} {flags} --join {token}"));
         agent.envs(variables.iter().filter_map(|name| Some((name, std::env::var_os(name)?))));
+        Self::start(cluster, name, agent)
+    }
+
+    /// On the rig's host of this name, with a scratch space of its own.
+    pub fn join_on(cluster: &Cluster, host: &str, flags: &str) -> Result<Self> {
+        let (root, token) = (cluster.folder(), cluster.dandori("node token")?);
+        let mut agent = process::command("nsenter");
+        agent.args([
+            &format!("--net=/run/netns/{host}"),
+            env!("CARGO_BIN_EXE_dandori"),
+            "agent",
+            "--name",
+            host,
+        ]);
+        agent
+            .args(flags.split_whitespace())
+            .args(["--join", &token, "--scratch"])
+            .arg(root.join(format!("scratch-{host}")));
+        agent.env("DANDORI_HOME", root.join(host));
+        Self::start(cluster, host, agent)
+    }
+
+    fn start(cluster: &Cluster, name: &str, agent: Command) -> Result<Self> {
+        let root = cluster.folder();
         let is_it = |node: &Node| node.name == name && node.state == NodeState::Up;
         let is_up = || cluster.client.nodes().is_ok_and(|nodes| nodes.iter().any(is_it));
         let daemon = Daemon::start(agent, &root.join(name).with_extension("log"), is_up)?;

@@ -9,11 +9,13 @@ mod curves;
 mod idle;
 mod log;
 mod mpi;
+mod network;
 mod pages;
 mod past;
 mod postgres;
 mod process;
 mod queue;
+mod ranks;
 mod report;
 mod round_trip;
 mod slurm;
@@ -37,6 +39,9 @@ struct Flags {
     /// Measure nothing, and write the made-up site of `pages` into this new DANDORI_HOME, to look at its pages
     #[arg(long, value_name = "HOME")]
     site: Option<std::path::PathBuf>,
+    /// The folder of reference data, for `ranks`
+    #[arg(long, value_name = "FOLDER")]
+    data: Option<std::path::PathBuf>,
     /// Cargo passes this.
     #[arg(long, hide = true)]
     bench: bool,
@@ -58,6 +63,9 @@ enum Row {
     Log,
     Bridge,
     Sbatch,
+    Swarm,
+    Replica,
+    Ranks,
 }
 
 fn main() -> anyhow::Result<()> {
@@ -86,6 +94,9 @@ fn main() -> anyhow::Result<()> {
             Row::Mpi => mpi::measure(flags.pairs),
             Row::Bridge => slurm::bridge(shrunk(1000), flags.pairs),
             Row::Sbatch => slurm::commands(shrunk(200)),
+            Row::Swarm => network::swarm(shrunk(256)),
+            Row::Replica => network::replica(shrunk(64)),
+            Row::Ranks => ranks::measure(flags.data.as_deref()),
             Row::Curves => curves::measure(shrunk(60)),
         }?;
     }

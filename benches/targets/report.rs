@@ -22,6 +22,10 @@ pub fn gain(what: &str, yardstick: &str, comparison: &Comparison, least: f64) {
     line(what, gain, "×", (least, gain >= least), &detail);
 }
 
+pub fn at_least(what: &str, value: f64, unit: &str, least: f64, detail: &str) {
+    line(what, value, unit, (least, value >= least), detail);
+}
+
 pub fn amount(what: &str, value: f64, unit: &str, most: f64, detail: &str) {
     line(what, value, unit, (most, value <= most), detail);
 }

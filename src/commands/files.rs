@@ -10,14 +10,16 @@ use std::str::FromStr;
 
 use anyhow::{Context, Result, anyhow};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use dandori_model::{Moment, counted};
+use dandori_model::{Moment, Size, counted};
 use dandori_trace::{JobLog, LoadLog, Problems};
 use flate2::Compression;
+use flate2::read::MultiGzDecoder;
 use flate2::write::GzEncoder;
 use tempfile::NamedTempFile;
 
 use crate::BadUsage;
 use crate::output::{self, ClosedPipe, Format, note, progress, words};
+use crate::submission::read_up_to;
 
 /// The name of stdin and of stdout.
 const STREAM: &str = "-";
@@ -34,6 +36,18 @@ pub fn read_load(path: &Path) -> Result<LoadLog> {
 fn read<T>(path: &Path, reader: fn(&Path) -> dandori_trace::Result<T>) -> Result<T> {
     let log = working(&format!("Reading {}", name(path)), || reader(path));
     log.map_err(|error| anyhow!(error.0.lines().map(words::safe).collect::<Vec<_>>().join("\n")))
+}
+
+/// A file or stdin, unpacked if it is gzipped. Past `limit` it has one byte more, for its reader to refuse.
+pub fn read_whole(path: &Path, limit: Size) -> Result<Vec<u8>> {
+    let read = || {
+        let file = File::open(if path == STREAM { Path::new("/dev/stdin") } else { path })?;
+        match read_up_to(file, limit)? {
+            bytes if bytes.starts_with(b"\x1f\x8b") => read_up_to(MultiGzDecoder::new(&bytes[..]), limit),
+            bytes => Ok(bytes),
+        }
+    };
+    read().with_context(|| format!("cannot read {}", name(path)))
 }
 
 fn tell(path: &Path, problems: &Problems) {

@@ -153,6 +153,9 @@ fn fields(detail: &JobDetail) -> Table {
     table.field_if("Haste", Some(detail.haste).filter(|haste| !haste.is_ordinary()));
     table.field_if("Latest start", detail.latest_start.filter(|_| job.started.is_none()).map(words::moment));
     table.field_if("Requeue", detail.no_requeue.then_some("no"));
+    let checkpoint = detail.checkpoint.map(|it| format!("on signal {}, within {}", it.signal, it.grace));
+    table.field_if("Checkpoint", checkpoint);
+    table.field_if("Traced", detail.trace.then_some("yes"));
     table.field("Submitted", words::moment(job.submitted));
     table.field_if("Expected start", job.expected_start.map(words::moment));
     table.field_if("Started", job.started.map(words::moment));
@@ -175,6 +178,11 @@ fn staging_fields(table: &mut Table, detail: &JobDetail, staging: &Staging) {
         let paths = staging.paths.iter().map(words::quoted).collect::<Vec<_>>().join(" ");
         let paths = console::truncate_str(&paths, 200, "…");
         table.field("Inputs", format!("{paths} ({}, {})", counted(inputs.files, "file"), inputs.size));
+    }
+    if !staging.sources.is_empty() {
+        let size = staging.attached.iter().fold(dandori_model::Size::ZERO, |sum, it| sum + it.size);
+        let sources = words::safe(&staging.sources.join(" "));
+        table.field("Data", format!("{} ({size})", console::truncate_str(&sources, 200, "…")));
     }
     if !staging.collect.is_empty() {
         let patterns: Vec<_> = staging.collect.iter().map(|it| words::quoted(&it.as_str().into())).collect();

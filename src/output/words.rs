@@ -108,6 +108,11 @@ pub fn relative(moment: Moment) -> String {
 }
 
 /// For a span that is still changing, whose fractions of a second mean nothing.
+/// Of bytes in a second.
+pub fn rate(rate: f64) -> String {
+    format!("{}/s", dandori_model::Size(rate as u64))
+}
+
 pub fn whole(span: Span) -> Span {
     Span::from_seconds(span.as_seconds().round()).rounded()
 }

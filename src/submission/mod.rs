@@ -20,6 +20,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use clap::builder::{OsStringValueParser, TypedValueParser};
 use clap::{ArgGroup, Args, ValueHint};
 use dandori_client::Error;
+use dandori_model::checkpoint::Checkpoint;
 use dandori_model::{
     ArraySpec, Dependency, Input, JobDetail, JobId, Launch, Moment, OsText, Output, Program, Request, Size,
     Span, Submission, Tasks, Warning,
@@ -56,6 +57,9 @@ pub struct JobFlags {
     /// A note. Like the name, it helps to find the past jobs that this one resembles
     #[arg(long, value_name = "TEXT")]
     comment: Option<String>,
+    /// Record what MPI ranks send to each other, by which the next run's are placed
+    #[arg(long)]
+    trace: bool,
 
     /// Cores [default: 1]
     #[arg(long, value_name = "N", value_parser = parse::cpus, help_heading = RESOURCES)]
@@ -111,6 +115,9 @@ pub struct JobFlags {
     /// Fail, and do not run again, if its node is lost or evicts it
     #[arg(long, help_heading = WHEN)]
     no_requeue: bool,
+    /// Let it be moved: on this signal it saves in $DANDORI_CHECKPOINT, and exits with 75 [default: USR1@10m]
+    #[arg(long, value_name = "SIGNAL@SPAN", num_args = 0..=1, require_equals = true, default_missing_value = "USR1", value_parser = parse::checkpoint, help_heading = WHEN)]
+    checkpoint: Option<Checkpoint>,
     #[command(flatten, next_help_heading = WHEN)]
     haste: haste::HasteFlags,
     #[command(flatten)]
@@ -213,6 +220,8 @@ impl JobFlags {
             terminal: false,
             slurm: None,
             origin: None,
+            checkpoint: self.checkpoint,
+            trace: self.trace,
             folder: folder.into(),
             umask: Some(umask()),
             stdin: self.stdin.map_or(Input::Empty, |file| Input::File(file.into())),
@@ -320,7 +329,7 @@ fn misplaced_flag(Submission { launch, request, form, .. }: &Submission) -> Opti
         ("--gpus", request.gpus.is_some()),
         ("--nodes", request.nodes.is_some()),
         ("--stage", staging.is_some()),
-        ("--input", staging.is_some_and(|staging| !staging.paths.is_empty())),
+        ("--input", staging.is_some_and(|staging| !staging.paths.is_empty() || !staging.sources.is_empty())),
         ("--collect", staging.is_some_and(|staging| staging.collects())),
     ];
     let is_argument = |flag: &str| {

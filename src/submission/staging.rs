@@ -6,6 +6,7 @@ use std::path::{Component, Path, PathBuf};
 use anyhow::{Context, Result, anyhow, bail};
 use clap::{Args, ValueHint};
 use dandori_files::{Link, Numbers, Patterns, Purpose, arrival};
+use dandori_model::data::Source;
 use dandori_model::files::Staging;
 use dandori_model::workspace::{INPUT_PREFIX, Place};
 use dandori_model::{Input, Launch, OsText, Output, Program, Submission, Tasks};
@@ -26,8 +27,8 @@ pub struct Flags {
     /// Run on any node, in an empty scratch folder, with that node's environment plus --env
     #[arg(long, help_heading = FILES)]
     stage: bool,
-    /// Send this file or folder to the scratch folder, as it is now; workspace:PATH is one of your workspace.
-    /// Implies --stage
+    /// Send this file or folder to the scratch folder, as it is now; workspace:PATH is one of your workspace,
+    /// data:NAME a data set and s3://BUCKET/KEY an object. Implies --stage
     #[arg(long, value_name = "PATH", value_hint = ValueHint::AnyPath, help_heading = FILES)]
     input: Vec<PathBuf>,
     /// Keep what matches when the job ends, for `dandori get`, like out, '*.csv' or out_%a. Implies --stage
@@ -56,9 +57,18 @@ impl Flags {
         let is_deferred = is_deferred(submission);
         let launch = &mut submission.launch;
         let folder = launch.folder.as_path().to_owned();
-        let mut sent = Sent { folder: &folder, paths: Vec::new(), arrivals: Vec::new() };
+        let mut sent = Sent { folder: &folder, paths: Vec::new(), arrivals: Vec::new(), fetched: Vec::new() };
+        let (mut sources, mut fetched) = (Vec::new(), Vec::new());
         for input in &self.input {
             check_form(input, has_lines)?;
+            if let Some((text, source)) = input.to_str().and_then(|text| Some((text, Source::parse(text)?))) {
+                let arrival = source.map_err(|invalid| BadUsage(invalid.0))?.arrival();
+                if !sources.iter().any(|known| known == text) {
+                    sources.push(text.to_owned());
+                    fetched.push(PathBuf::from(arrival));
+                }
+                continue;
+            }
             if let Some(path) = in_workspace(input) {
                 sent.add_from_workspace(input, path)?;
                 continue;
@@ -68,6 +78,7 @@ impl Flags {
                 None => error,
             })?;
         }
+        sent.make_room_for(&sources, fetched)?;
         send_program(launch, &mut sent, has_lines)?;
         send_stdin(launch, &mut sent)?;
         sent.check_one_source()?;
@@ -93,7 +104,7 @@ impl Flags {
         {
             warn(mistake);
         }
-        launch.staging = Some(Staging { paths: sent.paths, inputs: None, collect });
+        launch.staging = Some(Staging { paths: sent.paths, collect, sources, ..Staging::default() });
         Ok(())
     }
 }
@@ -148,6 +159,8 @@ struct Sent<'a> {
     folder: &'a Path,
     paths: Vec<OsText>,
     arrivals: Vec<PathBuf>,
+    /// Where the data sets and objects arrive.
+    fetched: Vec<PathBuf>,
 }
 
 impl Sent<'_> {
@@ -163,6 +176,24 @@ impl Sent<'_> {
         let path = path.parse::<Place>().map_err(|invalid| BadUsage(invalid.0))?;
         self.paths.push(input.to_owned().into());
         self.arrivals.push(path.name().into());
+        Ok(())
+    }
+
+    /// Refuses a source that would arrive in the place of something that is sent.
+    fn make_room_for(&mut self, sources: &[String], fetched: Vec<PathBuf>) -> Result<()> {
+        for (source, name) in sources.iter().zip(&fetched) {
+            let is_in_folder = |arrival: &Path| {
+                arrival == Path::new("") && self.folder.join(name).symlink_metadata().is_ok()
+            };
+            if let Some(place) = self.arrivals.iter().position(|it| it.starts_with(name) || is_in_folder(it))
+            {
+                let (source, path) = (words::safe(source), words::quoted(&self.paths[place]));
+                bail!(BadUsage(format!(
+                    "{source} and --input {path} would both bring {name:?}; name only one of them"
+                )));
+            }
+        }
+        self.fetched = fetched;
         Ok(())
     }
 
@@ -183,7 +214,9 @@ impl Sent<'_> {
     }
 
     fn covers(&self, path: &Path) -> bool {
-        inside(path).is_some_and(|path| self.arrivals.iter().any(|arrival| path.starts_with(arrival)))
+        inside(path).is_some_and(|path| {
+            self.arrivals.iter().chain(&self.fetched).any(|arrival| path.starts_with(arrival))
+        })
     }
 
     /// Whether an input may provide this path, for some job, task and attempt.
@@ -192,6 +225,7 @@ impl Sent<'_> {
         Patterns::new(&pattern, None).is_ok_and(|pattern| {
             self.arrivals
                 .iter()
+                .chain(&self.fetched)
                 .any(|arrival| pattern.may_match_within(arrival.as_os_str().as_encoded_bytes()))
         })
     }
@@ -238,11 +272,7 @@ fn inside(path: &Path) -> Option<PathBuf> {
 }
 
 fn check_form(input: &Path, has_lines: bool) -> Result<()> {
-    let text = words::safe(&input.to_string_lossy());
-    if let Some(form) = ["data:", "s3://"].iter().find(|form| text.starts_with(**form)) {
-        bail!(BadUsage(format!("--input {form} is not supported; for a file of that name, write ./{text}")));
-    }
-    if has_lines && text.contains("{}") {
+    if has_lines && input.to_string_lossy().contains("{}") {
         bail!(BadUsage(
             "every task gets the same inputs, so {} is not replaced in --input; name their folder".into()
         ));

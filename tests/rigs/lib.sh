@@ -88,6 +88,31 @@ await() {
     done
 }
 
+# own_network: prepare a fresh network and mount namespace. The names of its hosts vanish with it.
+own_network() {
+    mkdir -p /run/netns
+    mount -t tmpfs tmpfs /run/netns
+    ip link set lo up
+}
+
+add_switch() {
+    ip link add "$1" type bridge
+    ip link set "$1" up
+}
+
+# add_host NAME SWITCH ADDRESS: a network namespace whose `eth0` is `to-NAME` at the switch.
+add_host() {
+    ip netns add "$1"
+    ip link add "to-$1" type veth peer name eth0 netns "$1"
+    ip link set "to-$1" master "$2" up
+    ip -n "$1" addr add "$3/24" dev eth0
+    ip -n "$1" link set lo up
+    ip -n "$1" link set eth0 up
+}
+
+# limit DEVICE RATE [-n HOST]: what leaves by the device is held to the rate.
+limit() { tc "${@:3}" qdisc replace dev "$1" root tbf rate "$2" burst 16kb latency 50ms; }
+
 main() {
     [[ $# == 2 && ($1 == up || $1 == down) ]] || die "usage: $RIG up|down DIR"
     DIR=$(realpath -m "$2")

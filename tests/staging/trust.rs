@@ -1,6 +1,6 @@
 //! Whose files are whose, and what a job or its node can make `get` write.
 
-use dandori_client::{Client, Error};
+use dandori_client::{Client, Error, Shelf};
 use dandori_model::files::{ContentsQuery, Hash, Manifest, Parcel};
 use dandori_model::{JobId, Submission};
 use serde_json::{Value, json};
@@ -50,8 +50,9 @@ fn a_hash_gives_nobody_the_file_of_another_nor_tells_of_it() {
     ann.put_piece(piece, &secret).unwrap();
     assert_refused(ann.submit(&with_inputs(piece)), 410, "does not have all");
     let (hash, hers) = (unknown.manifest, ann.submit(&with_inputs(unknown.manifest)).unwrap().job.id);
-    let fetch =
-        |client: &Client, job| client.contents(job, hash, ContentsQuery::default(), &mut vec![0; MIB]);
+    let fetch = |client: &Client, job| {
+        client.contents(Shelf::Job(job), hash, ContentsQuery::default(), &mut vec![0; MIB])
+    };
     fetch(&ann, hers).unwrap();
 
     assert_refused(bob.submit(&with_inputs(hash)), 410, "does not have all");
@@ -59,7 +60,7 @@ fn a_hash_gives_nobody_the_file_of_another_nor_tells_of_it() {
     assert_refused(bob.submit(&with_inputs(hash)), 410, "does not have all");
     assert_refused(bob.put_piece(piece, b"a guess"), 422, "does not have the hash");
     assert_refused(fetch(&bob, hers), 403, "belongs to ann");
-    assert_refused(bob.manifest(hers, hash), 403, "belongs to ann");
+    assert_refused(bob.manifest(Shelf::Job(hers), hash), 403, "belongs to ann");
     assert_refused(bob.results(hers.into(), 0), 403, "belongs to ann");
     let his =
         bob.submit(&with_inputs(bob.offer_files(&Manifest::default()).unwrap().manifest)).unwrap().job.id;

@@ -44,6 +44,19 @@ const ADMIN: &[Role] = &[Admin];
 /// status that they get. Requests that would change the setting name something that is not there.
 struct Line(&'static str, &'static str, Value, &'static [Role], u16);
 
+/// A hash that nothing has.
+macro_rules! zeros {
+    () => {
+        "0000000000000000000000000000000000000000000000000000000000000000"
+    };
+}
+
+/// To the tracker, about files that are not there.
+fn call() -> Value {
+    json!({"fetch": zeros!(), "content": {"manifest": zeros!()}, "size": 1, "pieces": 1, "keeps": true, "kept": [],
+        "wanted": [], "pending": [], "done": [], "avoided": [], "tally": {}})
+}
+
 #[rustfmt::skip]
 fn table() -> Vec<Line> {
     let none = || Value::Null;
@@ -72,6 +85,28 @@ fn table() -> Vec<Line> {
         Line("GET /v1/jobs/{id}/files", "", none(), OWNER, 200),
         Line("GET /v1/jobs/{id}/files/{hash}", "", none(), OWNER, 404),
         Line("GET /v1/jobs/{id}/files/{hash}/contents", "", none(), OWNER, 404),
+
+        Line("PUT /v1/run/checkpoint", "", json!({"state": zeros!()}), JOBS, 422),
+        Line("GET /v1/run/objects/{place}", "/v1/run/objects/0", none(), JOBS, 404),
+        Line("GET /v1/run/objects/{place}/contents", "/v1/run/objects/0/contents?offset=0&length=1", none(), JOBS, 404),
+
+        // The owner has the data set `own`.
+        Line("GET /v1/data", "", none(), USERS, 200),
+        Line("GET /v1/data/{name}", "/v1/data/own", none(), OWNER, 200),
+        Line("POST /v1/data/{name}", "/v1/data/own", json!({"copies": 0}), OWNER, 200),
+        Line("DELETE /v1/data/{name}", "", none(), USERS, 404),
+        Line("POST /v1/data/{name}/reads", "/v1/data/own/reads", json!({}), OWNER, 200),
+        Line("GET /v1/data/{name}/files/{hash}", concat!("/v1/data/own/files/", zeros!()), none(), OWNER, 409),
+        Line("GET /v1/data/{name}/files/{hash}/contents", concat!("/v1/data/own/files/", zeros!(), "/contents"), none(), OWNER, 409),
+        Line("GET /v1/replicas", "", none(), USERS, 200),
+
+        Line("GET /v1/net/groups", "", none(), USERS, 200),
+        Line("POST /v1/net/find", "", json!({}), USERS, 200),
+        Line("GET /v1/net/transfers", "", none(), USERS, 200),
+        Line("GET /v1/jobs/{id}/traffic", "", none(), OWNER, 404),
+        Line("PUT /v1/run/nodes/{name}/traffic", "", json!({"ranks": 1, "flows": []}), JOBS, 422),
+        Line("PUT /v1/run/nodes/{name}/cache", "", json!({"held": []}), JOBS, 422),
+        Line("POST /v1/run/nodes/{name}/swarm", "", call(), JOBS, 404),
 
         Line("POST /v1/predictions", "", submission(json!({})), USERS, 200),
         Line("GET /v1/history", "", none(), USERS, 200),
@@ -187,6 +222,11 @@ fn table() -> Vec<Line> {
         Line("GET /v1/agent/binary", "", none(), &[Join], 200),
         Line("POST /v1/agent/exchange", "", none(), &[Node], 400),
         Line("GET /v1/agent/bell", "", none(), &[Node], 200),
+        Line("POST /v1/agent/check-in", "", json!({}), &[Node], 200),
+        Line("POST /v1/agent/swarm", "", call(), &[Node], 404),
+        Line("GET /v1/agent/files/{hash}", "", none(), &[Node], 404),
+        Line("GET /v1/agent/files/{hash}/contents", "", none(), &[Node], 404),
+        Line("PUT /v1/agent/files/{hash}/pieces/{piece}", concat!("/v1/agent/files/", zeros!(), "/pieces/", zeros!()), json!("forged"), &[Node], 404),
         Line("GET /v1/agent/runs/{run}/input", "", none(), &[Node], 404),
         // It is told that no more is wanted.
         Line("PUT /v1/agent/runs/{run}/output/{stream}", "/v1/agent/runs/1/output/stdout", json!("forged"), &[Node], 200),
@@ -200,6 +240,7 @@ fn roles(cluster: &Cluster) -> Vec<(Role, Caller)> {
     cluster.write(SECRET, format!("#!/bin/sh\n{script}\n"));
     assert_eq!(ann.submit(&format!("--memory 100M --env KEY={SECRET} {SECRET} {SECRET}")), 1);
     cluster.await_gate("ann");
+    ann.dandori(&format!("data put {SECRET} --name own")).ok();
     eventually("the output is in", || cluster.logs(1), |output| output.contains(SECRET));
 
     let (ended, ended_job) = ann.running_job("ended");
@@ -249,7 +290,7 @@ fn every_route_lets_in_only_the_roles_of_its_line() {
             .replace("{id}", "1")
             .replace("{run}", "1")
             .replace("{name}", "absent")
-            .replace("{hash}", &"0".repeat(64));
+            .replace("{hash}", zeros!());
         let request = format!("{method} {}", if path.is_empty() { &filled } else { path });
         for (role, caller) in &roles {
             let answer =

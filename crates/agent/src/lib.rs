@@ -19,6 +19,7 @@ mod journal;
 mod keeper;
 mod key;
 pub mod link;
+pub mod neighbourhood;
 mod pool;
 mod procfs;
 pub mod protocol;

@@ -123,7 +123,8 @@ pub struct Provision {
 
 /// Whether the run gets a folder of its own in the scratch space.
 pub fn needs_own_folder(launch: &Launch, assignment: &Assignment) -> bool {
-    launch.staging.is_some() || launch.slurm.is_some() || assignment.gang.is_some()
+    let keeps_state = launch.checkpoint.is_some() || launch.trace;
+    launch.staging.is_some() || launch.slurm.is_some() || assignment.gang.is_some() || keeps_state
 }
 
 /// How much of a run's forwarded input is in the spool.

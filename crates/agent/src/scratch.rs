@@ -1,7 +1,7 @@
 //! The node's scratch space, which every account that it serves can reach.
 //!
 //! Below the agent's one folder there, each account has a folder named by its number. That holds its `cache`, and
-//! a folder for each keeper whose run needs one.
+//! a folder for each keeper whose run needs one. The agent keeps its `replicas` beside those.
 
 use std::fs::{self, DirBuilder, Metadata, Permissions};
 use std::io;
@@ -13,11 +13,15 @@ use crate::key::Key;
 use crate::spool::draft_of;
 
 const DEFAULT: &str = "/var/tmp";
-/// In a run's folder: a link to its [`alias`], for whoever sweeps.
-const ALIAS_NOTE: &str = "alias";
+/// In an account's folder.
+pub const CACHE: &str = "cache";
+const REPLICAS: &str = "replicas";
+/// In a run's folder: links to its [`alias`]es, for whoever sweeps.
+const ALIAS_NOTES: &str = "aliases";
 /// In a folder that is open to all, someone may take a name after a clean-up. They cannot guess the next.
 const NAMES: usize = 16;
 
+#[derive(Clone)]
 pub struct Scratch {
     parent: PathBuf,
     key: Key,
@@ -42,6 +46,20 @@ impl Scratch {
     /// The account's folder, if it can have one already.
     pub fn find(&self, uid: u32) -> Option<PathBuf> {
         Some(self.names().find(|folder| is_own_folder(folder))?.join(uid.to_string()))
+    }
+
+    pub fn parent(&self) -> &Path {
+        &self.parent
+    }
+
+    pub fn find_replicas(&self) -> Option<PathBuf> {
+        Some(self.names().find(|folder| is_own_folder(folder))?.join(REPLICAS))
+            .filter(|folder| is_own_folder(folder))
+    }
+
+    pub fn provide_replicas(&self) -> io::Result<PathBuf> {
+        let folder = self.own_folder(false)?.join(REPLICAS);
+        make(&folder, 0o700).map(|()| folder)
     }
 
     /// Makes the account's folder if it is missing.
@@ -152,7 +170,8 @@ pub fn alias(token: &str) -> PathBuf {
 
 /// Makes `alias` lead to `target`, and returns whether it could. Of the nodes on one machine, the first wins.
 pub fn link(run_folder: &Path, alias: &Path, target: &Path, is_first: bool) -> io::Result<bool> {
-    symlink(alias, run_folder.join(ALIAS_NOTE))?;
+    let notes = run_folder.join(ALIAS_NOTES);
+    make(&notes, 0o700).and_then(|()| symlink(alias, notes.join(alias.file_name().unwrap_or_default())))?;
     loop {
         match symlink(target, alias) {
             Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
@@ -171,8 +190,10 @@ pub fn link(run_folder: &Path, alias: &Path, target: &Path, is_first: bool) -> i
 
 /// Removes a keeper's folder, with any that its job made read-only. Only the job's own account may do this.
 pub fn sweep(folder: &Path) {
-    let runs = fs::read_dir(folder).into_iter().flatten().flatten();
-    for alias in runs.filter_map(|run| fs::read_link(run.path().join(ALIAS_NOTE)).ok()) {
+    let inside =
+        |folder: PathBuf| fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
+    let notes = inside(folder.into()).flat_map(|run| inside(run.join(ALIAS_NOTES)));
+    for alias in notes.filter_map(|note| fs::read_link(note).ok()) {
         if fs::read_link(&alias).is_ok_and(|target| target.starts_with(folder)) {
             fs::remove_file(alias).ok();
         }
@@ -184,7 +205,7 @@ pub fn sweep(folder: &Path) {
     while let Some(path) = waiting.pop() {
         if path.symlink_metadata().is_ok_and(|it| it.is_dir()) {
             fs::set_permissions(&path, Permissions::from_mode(0o700)).ok();
-            waiting.extend(fs::read_dir(&path).into_iter().flatten().flatten().map(|entry| entry.path()));
+            waiting.extend(inside(path.clone()));
             folders.push(path);
         } else {
             fs::remove_file(path).ok();

@@ -70,21 +70,7 @@ impl Server {
 }
 
 fn launch() -> JobLaunch {
-    let launch = Launch {
-        staging: None,
-        terminal: false,
-        origin: None,
-        slurm: None,
-        whereabouts: None,
-        program: Program::Command(vec!["true".into()]),
-        folder: "/".into(),
-        environment: Vec::new(),
-        umask: None,
-        stdin: Default::default(),
-        stdout: Default::default(),
-        stderr: Default::default(),
-        warning: None,
-    };
+    let launch = Launch::of(Program::Command(vec!["true".into()]), "/".into());
     JobLaunch {
         account: String::new(),
         job: JOB,
@@ -92,6 +78,7 @@ fn launch() -> JobLaunch {
         output_limit: Size::MAX,
         kill_grace: Span::ZERO,
         slurm: None,
+        ranks_as: None,
     }
 }
 
@@ -154,6 +141,7 @@ fn simulate(seed: u64) {
                 | Effect::Signal(..)
                 | Effect::Sleep(_)
                 | Effect::Wake(_)
+                | Effect::CheckIn
                 | Effect::Survey => unreachable!(),
             }
         }

@@ -125,6 +125,8 @@ impl Stager {
         command.arg0("dandori").args([stage::ARGUMENT, way]).current_dir(self.work_folder(assignment.run));
         command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::piped());
         for (name, value) in [
+            // A login node has no peers.
+            ("DANDORI_NODE", None),
             ("DANDORI_URL", Some(self.site.url.clone().into())),
             ("DANDORI_PIN", self.site.pin.map(|pin| pin.to_string().into())),
             ("DANDORI_TOKEN", Some(assignment.token.clone().into())),

@@ -2,12 +2,34 @@
 
 use std::io::Read;
 
+use dandori_model::checkpoint::Saved;
 use dandori_model::files::{
     ContentsQuery, Hash, Manifest, Piece, Receipt, ResultPage, ResultQuery, RunFiles,
 };
 use dandori_model::{JobId, Target};
+use ureq::Body;
+use ureq::http::Response;
 
 use crate::{Client, Result};
+
+/// By what right a manifest is read. Nothing is found by its hash alone.
+#[derive(Debug, Clone, Copy)]
+pub enum Shelf<'a> {
+    Job(JobId),
+    Data(&'a str),
+    /// With the token of a node that is to keep it.
+    Replica,
+}
+
+impl Shelf<'_> {
+    fn path(self, manifest: Hash) -> String {
+        match self {
+            Self::Job(job) => format!("jobs/{job}/files/{manifest}"),
+            Self::Data(name) => format!("data/{name}/files/{manifest}"),
+            Self::Replica => format!("agent/files/{manifest}"),
+        }
+    }
+}
 
 impl Client {
     /// Safe to repeat. The answer says which pieces are yet to be sent.
@@ -34,14 +56,28 @@ impl Client {
         self.get_json(&format!("jobs/{target}/files"), &ResultQuery { from })
     }
 
+    /// With a job's token, once the manifests have been sent.
+    pub fn save_checkpoint(&self, saved: &Saved) -> Result<()> {
+        self.put_json::<Saved>("run/checkpoint", saved).map(drop)
+    }
+
     /// As the JSON that has this hash.
-    pub fn manifest(&self, job: JobId, manifest: Hash) -> Result<Vec<u8>> {
-        self.bytes(self.get(&format!("jobs/{job}/files/{manifest}"), &())?)
+    pub fn manifest(&self, shelf: Shelf<'_>, manifest: Hash) -> Result<Vec<u8>> {
+        self.bytes(self.get(&shelf.path(manifest), &())?)
     }
 
     /// Fills `into`, which must be as long as the pieces that are asked for.
-    pub fn contents(&self, job: JobId, manifest: Hash, query: ContentsQuery, into: &mut [u8]) -> Result<()> {
-        let mut response = self.get(&format!("jobs/{job}/files/{manifest}/contents"), &query)?;
+    pub fn contents(
+        &self,
+        shelf: Shelf<'_>,
+        manifest: Hash,
+        query: ContentsQuery,
+        into: &mut [u8],
+    ) -> Result<()> {
+        self.fill(self.get(&format!("{}/contents", shelf.path(manifest)), &query)?, into)
+    }
+
+    pub(crate) fn fill(&self, mut response: Response<Body>, into: &mut [u8]) -> Result<()> {
         if response.body().content_length().is_some_and(|length| length != into.len() as u64) {
             return Err(self.garbled("a piece is not of the size that its manifest gives"));
         }

@@ -57,6 +57,11 @@ pub fn free_space(folder: &Path) -> Option<Size> {
     disk(folder).map(|(free, _)| free)
 }
 
+/// Of a cache in this folder.
+pub fn usual_limit(folder: &Path) -> Size {
+    disk(folder).map_or(USUAL_LIMIT, |(_, whole)| USUAL_LIMIT.min(Size(whole.0 / 10)))
+}
+
 fn disk(folder: &Path) -> Option<(Size, Size)> {
     let disk = rustix::fs::statvfs(folder).ok().filter(|disk| disk.f_blocks > 0)?;
     Some((
@@ -69,10 +74,9 @@ impl Cache {
     /// Its folder is made if it is missing.
     pub fn new(folder: &Path, limit: Option<Size>) -> Self {
         let _ = fs::DirBuilder::new().mode(0o700).create(folder);
-        let usual = || disk(folder).map_or(USUAL_LIMIT, |(_, whole)| USUAL_LIMIT.min(Size(whole.0 / 10)));
         Self {
             folder: folder.into(),
-            limit: limit.unwrap_or_else(usual),
+            limit: limit.unwrap_or_else(|| usual_limit(folder)),
             is_pinned: false,
             allowance: AtomicU64::new(0),
             has_grown: AtomicBool::new(false),
@@ -115,6 +119,11 @@ impl Cache {
         if self.has_grown.load(Ordering::Relaxed) {
             self.evict(&HashSet::new(), |_| self.limit);
         }
+    }
+
+    /// `None` unless it is here and sound.
+    pub fn read(&self, hash: Hash) -> Option<Vec<u8>> {
+        fs::read(self.path(hash)).ok().filter(|bytes| hash_of(bytes) == hash)
     }
 
     pub fn clear(&self) {

@@ -105,6 +105,10 @@ impl Delivery {
         &self.manifest
     }
 
+    pub fn into_manifest(self) -> Manifest {
+        self.manifest
+    }
+
     /// Makes room in the cache, and leaves it within its limit.
     pub fn unpack(&self, route: Route<'_>, destination: &Destination) -> Result<Report> {
         let (mut done, total) = (Size::ZERO, self.manifest.size());

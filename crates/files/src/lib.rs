@@ -20,7 +20,7 @@ mod stamps;
 mod tests;
 mod unpack;
 
-pub use cache::{Cache, free_space};
+pub use cache::{Cache, free_space, usual_limit};
 pub use collect::collect;
 use dandori_client::{Client, Error};
 use dandori_model::Size;
@@ -31,7 +31,7 @@ pub use object::{Changed, ObjectSource};
 pub use pattern::{Numbers, Patterns};
 pub use selection::Selection;
 pub use send::{Purpose, send};
-pub use source::{JobFiles, Part, Source};
+pub use source::{Part, ServerFiles, Source};
 pub use stamps::{stamp, untouched};
 pub use unpack::Destination;
 

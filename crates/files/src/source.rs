@@ -1,8 +1,9 @@
 //! Where pieces come from when neither a cache nor a peer has them.
 
 use anyhow::Result;
+use dandori_client::Shelf;
+use dandori_model::Size;
 use dandori_model::files::{ContentsQuery, Hash, Manifest};
-use dandori_model::{JobId, Size};
 
 use crate::{Activity, Delivery, Link};
 
@@ -41,29 +42,29 @@ impl Part {
     }
 }
 
-/// A job's inputs, or one task's results, on the server.
-pub struct JobFiles<'a, L> {
+/// A manifest on the server: a job's inputs, a task's results or a data set.
+pub struct ServerFiles<'a, L> {
     pub link: &'a L,
-    pub job: JobId,
+    pub shelf: Shelf<'a>,
     pub manifest: Hash,
 }
 
-impl<L: Link> JobFiles<'_, L> {
+impl<L: Link> ServerFiles<'_, L> {
     /// Fetches the manifest, unless it has come `inline`.
     pub fn delivery(&self, inline: Option<Manifest>) -> Result<Delivery> {
         match inline {
             Some(manifest) => Delivery::new(self.manifest, manifest),
             None => {
-                let json = self.link.persist(|client| client.manifest(self.job, self.manifest))?;
+                let json = self.link.persist(|client| client.manifest(self.shelf, self.manifest))?;
                 Delivery::from_json(self.manifest, &json)
             }
         }
     }
 }
 
-impl<L: Link> Source for JobFiles<'_, L> {
+impl<L: Link> Source for ServerFiles<'_, L> {
     fn fetch(&self, part: Part, into: &mut [u8]) -> Result<()> {
-        Ok(self.link.persist(|client| client.contents(self.job, self.manifest, part.query(), into))?)
+        Ok(self.link.persist(|client| client.contents(self.shelf, self.manifest, part.query(), into))?)
     }
 
     fn progress(&self, done: Size, total: Size) {

@@ -9,6 +9,8 @@ pub use manifest::{Entry, EntryKind, Manifest, Piece, check_path, is_harmless_li
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
+use crate::checkpoint::Saved;
+use crate::data::{ATTACHMENTS, Attachment, Source};
 use crate::{Invalid, JobId, OsText, Size, limits, refuse, schema_as, serde_as_text};
 
 /// Files, folders and links in one manifest.
@@ -46,6 +48,12 @@ pub struct Staging {
     /// Patterns for what is brought back from it.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub collect: Vec<String>,
+    /// Further inputs, each `data:NAME`, `s3://BUCKET/KEY` or `s3://BUCKET/PREFIX/`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub sources: Vec<String>,
+    /// What those were at the submit. The server fills it in.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub attached: Vec<Attachment>,
 }
 
 /// A manifest that the server has, in brief.
@@ -60,7 +68,7 @@ pub struct Parcel {
 
 impl Staging {
     pub fn has_inputs(&self) -> bool {
-        self.inputs.is_some()
+        self.inputs.is_some() || !self.attached.is_empty()
     }
 
     pub fn collects(&self) -> bool {
@@ -73,6 +81,18 @@ impl Staging {
         }
         if self.collect.len() > PATTERNS {
             refuse!("--collect is given at most {PATTERNS} times; name a folder, or use a wildcard");
+        }
+        if self.sources.len() > ATTACHMENTS {
+            refuse!("a job takes at most {ATTACHMENTS} data sets and objects; put them in one data set");
+        }
+        let mut arrivals = std::collections::BTreeMap::new();
+        for text in &self.sources {
+            let Some(source) = Source::parse(text) else {
+                refuse!("a source is data:NAME or s3://BUCKET/KEY");
+            };
+            if let Some(other) = arrivals.insert(source.clone()?.arrival(), text) {
+                refuse!("{other} and {text} would both arrive as {:?}; name only one", source?.arrival());
+            }
         }
         let texts =
             self.paths.iter().map(|path| &path.0[..]).chain(self.collect.iter().map(String::as_bytes));
@@ -122,6 +142,9 @@ pub struct Receipt {
 pub struct RunFiles {
     pub job: JobId,
     pub staging: Staging,
+    /// What an earlier attempt of its task has saved.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub saved: Option<Saved>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, IntoParams)]

@@ -231,6 +231,11 @@ pub struct JobDetail {
     pub folder: OsText,
     /// Set if it runs in a scratch folder, and not in `folder`.
     pub staging: Option<Staging>,
+    /// Set if it can be moved.
+    #[serde(default)]
+    pub checkpoint: Option<crate::checkpoint::Checkpoint>,
+    #[serde(default)]
+    pub trace: bool,
     pub stdout: Output,
     pub stderr: Output,
     /// The indices of an array.

@@ -1,7 +1,7 @@
 //! What nodes know of the network between them.
 //!
-//! The server only introduces. An agent sends its [`Contact`] and its [`Findings`] in its exchange, and now and then
-//! asks for a [`Roster`]. [`Groups`] and the answer to a [`Query`] are both made from findings.
+//! The server only introduces. An agent sends its [`Contact`] and its [`Findings`] when it checks in, and gets
+//! a [`Roster`]. [`Groups`] and the answer to a [`Query`] are both made from findings.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
@@ -92,6 +92,22 @@ impl Standing {
         match self {
             Self::Member { group, .. } => Some(group),
             _ => None,
+        }
+    }
+}
+
+/// A sentence.
+impl fmt::Display for Standing {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Alone => f.write_str("It has measured no other node: it is new, alone or has --no-peers."),
+            Self::ReachesNone => {
+                f.write_str("No other node answers it; check firewalls, and their --address.")
+            }
+            Self::Unreachable => {
+                f.write_str("Others cannot connect to it; check its firewall, --address and --peer-port.")
+            }
+            Self::Member { group, .. } => write!(f, "It is in the group {group}."),
         }
     }
 }

@@ -7,6 +7,7 @@ use utoipa::ToSchema;
 
 use crate::advice::Preferred;
 use crate::apps::Filled;
+use crate::checkpoint::Checkpoint;
 use crate::files::Staging;
 use crate::notices::Notify;
 use crate::origin::Origin;
@@ -134,6 +135,12 @@ pub struct Launch {
     /// Set by a bridge from another server.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub origin: Option<Box<Origin>>,
+    /// Set for a job that can be moved.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub checkpoint: Option<Checkpoint>,
+    /// What it does is recorded.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub trace: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -296,6 +303,12 @@ impl Submission {
         if self.launch.stdin == Input::Forwarded && self.tasks != Tasks::One {
             refuse!("input cannot be forwarded to an array; use --stdin with a file");
         }
+        if self.launch.checkpoint.is_some() && self.no_requeue {
+            refuse!("a job with --checkpoint is moved by running it again; drop --no-requeue");
+        }
+        if self.launch.checkpoint.is_some() && self.launch.terminal {
+            refuse!("a job with a terminal cannot be moved; drop --checkpoint");
+        }
         self.form.as_ref().map_or(Ok(()), Filled::check)?;
         self.request.check()?;
         self.placement.check()?;
@@ -377,6 +390,8 @@ impl Launch {
             terminal: false,
             slurm: None,
             origin: None,
+            checkpoint: None,
+            trace: false,
         }
     }
 
@@ -410,6 +425,7 @@ impl Launch {
         self.staging.as_ref().map_or(Ok(()), Staging::check)?;
         self.slurm.as_deref().map_or(Ok(()), Batch::check)?;
         self.origin.as_deref().map_or(Ok(()), Origin::check)?;
+        self.checkpoint.as_ref().map_or(Ok(()), Checkpoint::check)?;
         let mut paths = vec![&self.folder];
         if let Input::File(path) = &self.stdin {
             paths.push(path);

@@ -307,6 +307,9 @@ pub struct JobLaunch {
     /// Set if `launch.slurm` is.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub slurm: Option<Box<Facts>>,
+    /// A run of the same program whose traffic was recorded, by which the ranks are to be placed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ranks_as: Option<JobId>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -334,6 +337,8 @@ pub enum Order {
     Sleep(Moment),
     /// Send this machine's magic packet to the node's own subnet.
     Wake(Mac),
+    /// What the server has to say of peers and replicas has changed.
+    CheckIn,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -409,6 +414,9 @@ pub struct Steering {
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_gathering: bool,
     pub course: Course,
+    /// With a stop: the task first gets this long to save a checkpoint.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub saves_within: Option<Span>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]

@@ -188,6 +188,9 @@ fn requeue(core: &mut Core, job: JobRecord, task: Option<TaskRecord>, hold: bool
             "is attached to the command that started it; run that anew".into(),
         )));
     }
+    if job.is_movable() {
+        core.store.drop_checkpoints(job.id, target.task)?;
+    }
     let mut ended = Vec::from_iter(task.filter(|task| matches!(task.phase, Phase::Ended(_))));
     for state in [State::Succeeded, State::Failed, State::Cancelled] {
         if task.is_none() && job.tasks.get(state) > 0 {

@@ -270,6 +270,9 @@ impl Core {
         if self.engine.take_trade_news() {
             self.signals.trades.notify_one();
         }
+        if self.engine.take_replica_news() {
+            self.signals.replicas.notify_one();
+        }
         self.signals.send(jobs.iter().map(|&(job, _)| job));
         for (job, run, stream) in packed {
             self.streams.output(job, run, stream).discard();
@@ -292,6 +295,10 @@ impl Core {
             changes.ended.iter().filter_map(|id| changes.jobs.get(id)).filter(|job| job.state.is_finished())
         {
             self.outbox.job_ended(&self.store, job)?;
+            // Any other may be retried, and goes on from its checkpoint then.
+            if job.is_movable() && job.state == State::Succeeded {
+                self.store.drop_checkpoints(job.id, None)?;
+            }
         }
         self.written.tally.add(&changes);
         self.written.jobs.extend(changes.jobs.values().map(|job| (job.id, job.state)));

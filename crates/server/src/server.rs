@@ -7,6 +7,7 @@ mod term;
 
 use std::net::{SocketAddr, TcpListener};
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::thread::JoinHandle;
 
 use anyhow::{Result, ensure};
@@ -14,7 +15,7 @@ use axum::Router;
 use dandori_model::trade::USUAL_DEBT_LIMIT;
 use dandori_model::usage::Rates;
 use dandori_model::{Pin, Size, Span, limits, workspace};
-use dandori_store::{Bucket, BucketSettings, Cluster, Store};
+use dandori_store::{Bucket, BucketSettings, Cluster, InputBucket, Store};
 pub use dandori_store::{Database, PostgresUrl};
 pub use note::note_database;
 use term::Term;
@@ -41,6 +42,8 @@ pub struct Config {
     pub settings: Settings,
     /// Holds large output and staged files, in place of `files`.
     pub bucket: Option<BucketSettings>,
+    /// Those that jobs may read.
+    pub input_buckets: Vec<BucketSettings>,
     /// Holds the site's application files. It need not exist.
     pub apps: PathBuf,
     pub rates: Rates,
@@ -90,6 +93,7 @@ struct Site {
     address: SocketAddr,
     certificate: Option<Certificate>,
     bucket: Option<Bucket>,
+    input_buckets: Arc<[InputBucket]>,
     admin_token: String,
 }
 
@@ -106,6 +110,7 @@ impl Site {
             cluster,
             certificate: config.encryption.certificate(store, !address.ip().is_loopback())?,
             bucket,
+            input_buckets: config.input_buckets.iter().map(InputBucket::new).collect::<Result<_, _>>()?,
             config,
             listener,
             address,

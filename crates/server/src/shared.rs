@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use dandori_model::Moment;
 use dandori_model::usage::Rates;
-use dandori_store::{Blobs, Cluster, Database, Lease, Reader, Streams};
+use dandori_store::{Blobs, Cluster, Database, InputBucket, Lease, Reader, Streams};
 use tokio::sync::Notify;
 
 use crate::certificate::Certificate;
@@ -33,6 +33,10 @@ pub struct Shared {
     pub inputs: crate::api::InputReaders,
     pub blobs: Blobs,
     pub transfers: crate::api::files::Transfers,
+    pub swarms: crate::api::net::Swarms,
+    pub replicas: crate::replicas::Latest,
+    /// That jobs may read.
+    pub input_buckets: Arc<[InputBucket]>,
     pub relay: crate::api::steps::Relay,
     pub agents: crate::api::agent::Gate,
     pub access: crate::api::users::Access,

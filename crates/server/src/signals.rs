@@ -20,6 +20,8 @@ pub struct Signals {
     pub power: Notify,
     /// An urgent job has begun to look for a trade.
     pub trades: Notify,
+    /// Something may call for a replica to be made or dropped.
+    pub replicas: Notify,
 }
 
 /// Hears of all that happens after it is made, so make it before looking.

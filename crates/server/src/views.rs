@@ -165,6 +165,8 @@ pub fn detail(reader: &Reader, record: JobRecord, of_task: Option<TaskRecord>) -
         command: spec.launch.program.words(),
         folder: spec.launch.folder,
         staging: spec.launch.staging,
+        checkpoint: spec.launch.checkpoint,
+        trace: spec.launch.trace,
         stdout: spec.launch.stdout,
         stderr: spec.launch.stderr,
         array,

@@ -200,7 +200,11 @@ impl World {
             match order {
                 Order::Start(task) => agent.begin(task, &mut self.runs),
                 Order::Ahead(task) => agent.held.push_back(task),
-                Order::Survey | Order::Step { .. } | Order::Signal { .. } | Order::Withdraw(_) => {}
+                Order::Survey
+                | Order::CheckIn
+                | Order::Step { .. }
+                | Order::Signal { .. }
+                | Order::Withdraw(_) => {}
                 Order::Sleep(_) | Order::Wake(_) => unreachable!("no node may sleep"),
                 Order::Recall(job) => agent.give_back(|_, task| task.job == job),
                 Order::Steer { run, steering } => {

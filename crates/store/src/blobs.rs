@@ -2,6 +2,7 @@
 //! The database says whose they are (`catalogue`), and which are needed no longer (`sweep`).
 
 mod catalogue;
+mod held;
 mod sweep;
 
 use std::fs::{self, File};

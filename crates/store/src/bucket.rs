@@ -2,6 +2,7 @@
 
 mod service;
 mod settings;
+mod source;
 mod upload;
 
 use std::fmt;
@@ -15,6 +16,7 @@ use rusty_s3::actions::{DeleteObjectsResponse, ListObjectsV2, ObjectIdentifier};
 pub use self::service::system_trust;
 use self::service::{Fault, Service, accept, garbled, header, refusal, text};
 pub use self::settings::{BucketSettings, read_keys};
+pub use self::source::{FoundObject, InputBucket, ReadFault};
 use crate::{Error, Result};
 
 const SIGNED_FOR: Duration = Duration::from_secs(900);
@@ -54,6 +56,9 @@ impl Bucket {
     /// Also tries out everything that will be asked of the bucket.
     pub fn open(settings: &BucketSettings) -> Result<Self> {
         let wrong = |detail| Error::Unusable { path: "the [s3] settings".into(), detail };
+        if settings.users.is_some() {
+            return Err(wrong("`users` belongs under [[s3_inputs]]".into()));
+        }
         let address = settings.address().map_err(wrong)?;
         let (prefix, credentials) =
             (settings.prefix().map_err(wrong)?, settings.credentials().map_err(wrong)?);

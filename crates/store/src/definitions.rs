@@ -1,9 +1,15 @@
 //! The cluster as its admins have set it up: nodes, queues and their kin, and what fair share remembers.
 
+use dandori_model::policy::Definition;
+
 use crate::sql::values;
 use crate::{Changes, Reader, Result, Store, Unfinished};
 
 impl Reader {
+    pub fn definitions(&self) -> Result<Vec<Definition>> {
+        self.sql.all("SELECT record FROM definitions", &[], |row| row.json())
+    }
+
     /// Without jobs, tasks and counters.
     pub(crate) fn setup(&self) -> Result<Unfinished> {
         let (power, rhythm) = self.power()?;
@@ -12,7 +18,7 @@ impl Reader {
             rhythm,
             books: self.books()?,
             nodes: self.sql.all("SELECT record FROM nodes", &[], |row| row.json())?,
-            definitions: self.sql.all("SELECT record FROM definitions", &[], |row| row.json())?,
+            definitions: self.definitions()?,
             charges: self
                 .sql
                 .all("SELECT payer, record FROM charges", &[], |row| Ok((row.json()?, row.json()?)))?,

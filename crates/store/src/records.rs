@@ -9,6 +9,7 @@ use dandori_model::bridge::Waited;
 use dandori_model::learn::{Estimate, Finish, MemoryCurve, Profile, Speed};
 use dandori_model::policy::{Definition, Kind, Payer};
 use dandori_model::power::Rhythm;
+use dandori_model::swarm::Content;
 use dandori_model::trade::{Account, Trade};
 use dandori_model::wire::{Course, Ended, Ending, Traits};
 use dandori_model::{
@@ -87,6 +88,53 @@ pub struct JobRecord {
     pub bridged: Option<Box<Bridged>>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub trading: Option<Box<Trading>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub baggage: Option<Box<Baggage>>,
+}
+
+/// What few jobs have, and where they run depends on.
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Baggage {
+    /// Its inputs that take a while to fetch.
+    pub loads: Vec<Load>,
+    /// Set if it can be moved: the time that it has to save.
+    pub grace: Option<Span>,
+    /// Set from when it is moved toward its data until it reads there.
+    pub heading: Option<Heading>,
+    pub reach: Reach,
+}
+
+impl Baggage {
+    /// Whether it would start sooner on some nodes than on others.
+    pub fn is_laden(&self) -> bool {
+        !self.loads.is_empty() || self.heading.is_some()
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Load {
+    pub content: Content,
+    pub size: Size,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Heading {
+    pub site: String,
+    /// What it would lose anywhere else.
+    pub gain: Span,
+}
+
+/// How far a job can be passed on.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Reach {
+    #[default]
+    Anywhere,
+    /// Another server does not have its inputs.
+    ThisServer,
+    /// Its keeper must reach the server.
+    OwnNodes,
 }
 
 /// What a job has met with behind bridges.
@@ -243,6 +291,16 @@ pub struct Run {
     /// When it was given up for lost. It is booked only once it is sure not to be found again.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub given_up: Option<Moment>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub saving: Option<Saving>,
+}
+
+/// Of a run that is evicted, and may first save a checkpoint.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Saving {
+    pub within: Span,
+    /// The server has the checkpoint.
+    pub is_done: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -259,6 +317,8 @@ pub enum Eviction {
     Reclaim,
     /// Its pool has reached its cap on spend.
     Budget,
+    /// It is to go on nearer to the data that it reads.
+    Data,
     /// Its user wants it run again, after a `release` if `hold`.
     Requeue {
         hold: bool,
@@ -338,6 +398,10 @@ impl Expectation {
 }
 
 impl JobRecord {
+    pub fn is_movable(&self) -> bool {
+        self.baggage.as_ref().is_some_and(|baggage| baggage.grace.is_some())
+    }
+
     /// The name of its application, or else of its program.
     pub fn app(&self) -> &str {
         self.app.as_deref().unwrap_or(&self.name)

@@ -16,7 +16,9 @@ const WORK: &[Link] = &[
     ("/apps", "Applications", Icon::RUN),
     ("/advice", "Advice", Icon::SLIDERS),
     ("/files", "Files", Icon::FOLDER),
+    ("/data", "Data sets", Icon::DATA),
     ("/nodes", "Nodes", Icon::NODES),
+    ("/network", "Network", Icon::NETWORK),
     ("/power", "Power", Icon::POWER),
     ("/usage", "Usage", Icon::USAGE),
 ];

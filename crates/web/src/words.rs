@@ -54,6 +54,11 @@ pub fn money(cost: f64) -> String {
     }
 }
 
+/// Of bytes in a second.
+pub fn rate(rate: f64) -> String {
+    format!("{}/s", dandori_model::Size(rate as u64))
+}
+
 pub fn percent(part: f64) -> String {
     if part > 0.0 && part < 0.005 { "<1%".into() } else { format!("{:.0}%", 100.0 * part) }
 }

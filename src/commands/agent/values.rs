@@ -36,6 +36,7 @@ value!(Partition(String), partition);
 value!(Argument(String), argument);
 value!(MostJobs(u32), |text| count(text, 1, 1_000_000));
 value!(MostPilots(u32), |text| count(text, 0, 1000));
+value!(PeerPort(u16), |text| count(text, 1, 65_534).map(|port| port as u16));
 
 fn devices(text: &str) -> Result<Devices, Invalid> {
     if text.trim().eq_ignore_ascii_case("none") {

@@ -8,7 +8,8 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail};
 use clap::{Args, Subcommand, ValueHint};
-use dandori_files::{Delivery, Destination, Link, Numbers, Patterns};
+use dandori_client::Shelf;
+use dandori_files::{Destination, Link, Numbers, Patterns, Route, ServerFiles};
 use dandori_model::files::{Collected, EntryKind, Manifest, Staging};
 use dandori_model::{Job, JobId, OsText, Size, State, Submission, Target, TaskCounts, counted};
 use serde::Serialize;
@@ -120,11 +121,9 @@ fn fetch(link: &Transfer<'_>, job: &Job, to: &Path, merge: bool) -> Result<Fetch
         };
         for Collected { task, line, manifest, inline } in page.results {
             let source = Target { job: job.id, task: job.is_array.then_some(task) };
-            let delivery = match inline {
-                Some(inline) => Delivery::new(job.id, manifest, inline),
-                None => Delivery::find(link, job.id, manifest),
-            };
-            let delivery = delivery.with_context(|| format!("cannot fetch the files of {source}"))?;
+            let files = ServerFiles { link, shelf: Shelf::Job(job.id), manifest };
+            let delivery =
+                files.delivery(inline).with_context(|| format!("cannot fetch the files of {source}"))?;
             let manifest = delivery.manifest();
             let collect = Numbers { job: Some(job.id), task: Some(task), attempt: None }.fill(&collect);
             if let Some(path) = Patterns::new(&collect, line.as_ref())?.stranger(manifest) {
@@ -152,7 +151,7 @@ fn fetch(link: &Transfer<'_>, job: &Job, to: &Path, merge: bool) -> Result<Fetch
             }
             let own = is_apart.then(|| top.subfolder(&source.to_string())).transpose()?;
             let destination = own.as_ref().unwrap_or(top);
-            delivery.unpack(link, None, destination)?;
+            delivery.unpack(Route::direct(&files), destination)?;
             fetched.add(source.task, destination.path(), manifest);
         }
         from = page.next;

@@ -48,6 +48,7 @@ pub struct SettingsFile {
     pub mail: Option<MailSettings>,
     pub notify: NotifySettings,
     pub s3: Option<BucketSettings>,
+    pub s3_inputs: Vec<BucketSettings>,
     pub agent: AgentSettings,
 }
 
@@ -287,7 +288,7 @@ mod tests {
         let (manual, keys) = (include_str!("../../../docs/settings.md"), complaint("zzzzzzzzzzzz = 1"));
         let keys: Vec<_> = keys.split_once(", of ").unwrap().1.split(", ").collect();
         for key in &keys {
-            assert!(manual.contains(&format!("`{key}`")) || manual.contains(&format!("`[{key}]`")), "{key}");
+            assert!(manual.contains(&format!("`{key}`")) || manual.contains(&format!("[{key}]")), "{key}");
         }
         let flags = serde_json::json!(crate::host::ServerFlags::default());
         assert!(flags.as_object().unwrap().keys().all(|flag| keys.contains(&flag.as_str())));

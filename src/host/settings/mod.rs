@@ -80,6 +80,7 @@ impl ServerFlags {
             database,
             files: self.files.clone().unwrap_or(files),
             bucket,
+            input_buckets: file.s3_inputs,
             urls: match self.urls.is_empty() {
                 true => file.urls.into_iter().map(|url| url.0.0).collect(),
                 false => self.urls.iter().map(|url| url.0.clone()).collect(),

@@ -18,6 +18,7 @@ use crate::hardware::MemoryLeft;
 use crate::inbox::{Event, Inbox, Post};
 use crate::input::Fetcher;
 use crate::link::Link;
+use crate::neighbourhood::Neighbourhood;
 use crate::pool::{Pool, Unbegun};
 use crate::protocol::{Command, Notice, Outcome};
 use crate::sense::{Reading, Sensor};
@@ -42,6 +43,9 @@ pub struct Agent {
     pool: Pool,
     uploads: Uploads,
     surveyor: Surveyor,
+    neighbourhood: Neighbourhood,
+    /// The exchange that is under way has a hello, so the server may have forgotten the node.
+    is_greeting: bool,
     _sensor: Sensor,
     sleeper: Option<Sleeper>,
     /// As the sensor last found them.
@@ -91,8 +95,10 @@ impl Agent {
             self.probe(now);
             self.carry_out_effects();
             if let Some(exchange) = self.book.exchange(now) {
+                self.is_greeting = exchange.hello.is_some();
                 self.link.send(exchange);
             }
+            self.neighbourhood.set_busy(self.book.runs_anything());
             self.pool.retire_idle(now.steady);
             if self.leave_at.is_some_and(|at| at <= now.steady || self.book.is_settled()) {
                 log::info!("node {} has stopped", self.name);
@@ -144,6 +150,7 @@ impl Agent {
                 Effect::Signal(run, signal) => self.pool.tell(run, &Command::Signal { run, signal }),
                 Effect::Withdraw(_) => {}
                 Effect::Survey => self.surveyor.refresh(),
+                Effect::CheckIn => self.neighbourhood.check_in(),
                 Effect::Sleep(order) => {
                     self.sleeper.iter_mut().for_each(|sleeper| sleeper.obey(order, self.book.is_empty()));
                     self.describe();
@@ -239,6 +246,7 @@ impl Agent {
     }
 
     fn sensed(&mut self, Reading { traits, problem, watts }: Reading) {
+        self.neighbourhood.describe(&traits);
         self.traits = traits;
         self.describe();
         self.book.set_watts(now(), watts);
@@ -282,6 +290,9 @@ impl Agent {
     fn event(&mut self, event: Event) -> Result<()> {
         match event {
             Event::Answered(answer) => {
+                if self.is_greeting && answer.is_ok() {
+                    self.neighbourhood.check_in();
+                }
                 if !self.link.hear(answer, &mut self.book, &self.name)? {
                     self.leave_at = self.leave_at.map(|_| Instant::now());
                 }

@@ -16,6 +16,7 @@ use crate::identity::{self, Identity, Offer};
 use crate::inbox::{self, Event};
 use crate::key::Key;
 use crate::link::{BackOff, Link};
+use crate::neighbourhood::{self, Neighbourhood};
 use crate::pool::{Pool, Premises};
 use crate::protocol::Site;
 use crate::recovery::{self, Recovered};
@@ -83,6 +84,16 @@ impl Agent {
         let sleeper = terms.sleeping.map(|it| Sleeper::start(it, &url, folder.clone(), post.clone()));
         let (only_account, site) =
             (accounts.only(), Site { node: name.clone(), url, pin: identity.pin, proxy: client.proxy() });
+        let neighbourhood = Neighbourhood::start(neighbourhood::Config {
+            peering: terms.peering,
+            name: name.clone(),
+            capacity,
+            has_own_address: terms.address.is_some(),
+            folder: folder.clone(),
+            state: spool.folder().with_extension("peers"),
+            scratch: scratch.clone(),
+            client: client.clone(),
+        });
         let premises = Premises {
             spool: spool.clone(),
             site,
@@ -100,6 +111,8 @@ impl Agent {
             Surveyor::start(survey, move |survey| _ = surveys.send(Event::Surveyed(Box::new(survey))));
         let mut agent = Self {
             surveyor: surveyor.context("cannot start a thread")?,
+            neighbourhood: neighbourhood.context("cannot start a thread")?,
+            is_greeting: false,
             book: Book::new(now(), profile, entries.iter().map(|entry| entry.0)),
             link: Link::open(&client, &post).context("cannot start a thread")?,
             uploads: Uploads::start(&client, &post).context("cannot start a thread")?,
@@ -121,6 +134,7 @@ impl Agent {
             inbox,
             post,
         };
+        agent.pool.cache_size = terms.cache_size;
         agent.sensed(reading);
         for survivor in survivors {
             agent.pool.adopt(survivor).into_iter().for_each(|notice| agent.notice(notice));

@@ -47,6 +47,7 @@ pub enum Effect {
     /// The server has these results, so the spool need not keep them.
     Forget(Vec<RunId>),
     Survey,
+    CheckIn,
     /// The outcome belongs in the traits before the next exchange.
     Sleep(Moment),
     Wake(Mac),

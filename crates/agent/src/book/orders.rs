@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use dandori_model::wire::{Assignment, Begun, HOLD_AHEAD, JobLaunch, Order, Report, Traits};
 use dandori_model::{JobId, RunId};
@@ -31,6 +32,7 @@ impl Book {
                 self.effects.extend(self.is_running(run).then_some(Effect::Signal(run, signal)))
             }
             Order::Withdraw(run) if self.is_waiting(run) => self.effects.push(Effect::Withdraw(run)),
+            Order::CheckIn => self.effects.push(Effect::CheckIn),
             Order::Survey => self.effects.push(Effect::Survey),
             Order::Sleep(order) => self.effects.push(Effect::Sleep(order)),
             Order::Wake(mac) => self.effects.push(Effect::Wake(mac)),
@@ -56,7 +58,11 @@ impl Book {
                 self.succeed(now, launch, assignment);
             }
             Some(lane) if lane.running > 0 => {
-                lane.held.push_back(Held { launch, assignment, until: now.steady + HOLD_AHEAD.into() });
+                lane.held.push_back(Held {
+                    launch,
+                    assignment,
+                    until: now.steady + Duration::from(HOLD_AHEAD),
+                });
                 lane.low_water = lane.held.len() / 2;
             }
             _ => self.send_back(now, assignment.run),

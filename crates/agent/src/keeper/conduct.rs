@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use dandori_model::checkpoint::SAVED;
 use dandori_model::wire::{Course, Ending, Exit, Steering};
 use dandori_model::{Size, Span, Warning};
 
@@ -16,6 +17,8 @@ const LONGEST_KILL_PAUSE: Duration = Duration::from_secs(1);
 pub enum Act {
     /// Send the warning of the time limit.
     Warn(i32),
+    /// Ask it to save a checkpoint.
+    Save,
     Suspend,
     Resume,
     Terminate,
@@ -35,6 +38,7 @@ pub enum Fate {
 enum Stage {
     Running,
     Suspended { since: Instant },
+    Saving { until: Instant },
     Lingering { until: Instant },
     Ending { kill_at: Instant, pause: Duration },
 }
@@ -52,6 +56,7 @@ pub struct Conduct {
     grace: Duration,
     fate: Option<Fate>,
     exit: Option<Exit>,
+    has_saved: bool,
 }
 
 impl Conduct {
@@ -67,6 +72,7 @@ impl Conduct {
             grace: grace.into(),
             fate: None,
             exit: None,
+            has_saved: false,
         }
     }
 
@@ -84,7 +90,12 @@ impl Conduct {
 
     /// Whether the task has been neither ended nor suspended, and its main process is there.
     pub fn is_running(&self) -> bool {
-        self.stage == Stage::Running
+        matches!(self.stage, Stage::Running | Stage::Saving { .. })
+    }
+
+    /// Whether its main process answered the signal to save in time, and with a status that says it did.
+    pub fn has_saved(&self) -> bool {
+        self.has_saved
     }
 
     pub fn fate(&self) -> Option<&Fate> {
@@ -109,6 +120,16 @@ impl Conduct {
         self.allowance = self.allowance.max(steering.memory.unwrap_or(Size::MAX));
         self.warned &= self.warning_time().is_some_and(|time| time <= self.ran(now));
         match (steering.course, self.stage) {
+            (Course::Stop, Stage::Running | Stage::Suspended { .. })
+                if let Some(grace) = steering.saves_within =>
+            {
+                self.fate = Some(Fate::Stopped);
+                self.enter(now, Stage::Saving { until: now + Duration::from(grace) });
+                Some(Act::Save)
+            }
+            (Course::Stop, Stage::Saving { .. }) => {
+                steering.saves_within.is_none().then(|| self.terminate(now, self.grace))
+            }
             (Course::Stop, _) => self.end(now, Fate::Stopped),
             (Course::Suspend, Stage::Running) => {
                 self.stage = Stage::Suspended { since: now };
@@ -141,7 +162,10 @@ impl Conduct {
     /// A task that is being ended keeps its whole grace: its shell dies at once, while its program may be saving.
     pub fn main_ended(&mut self, now: Instant, exit: Exit) {
         self.exit = Some(exit);
-        if self.fate.is_none() {
+        let is_saving = matches!(self.stage, Stage::Saving { .. });
+        // Many programs exit with 0 after a checkpoint. One that had really finished only runs its last part again.
+        self.has_saved = is_saving && [0, SAVED.into()].map(Exit::Code).contains(&exit);
+        if self.fate.is_none() || is_saving {
             self.enter(now, Stage::Lingering { until: now + LINGER });
         }
     }
@@ -153,7 +177,9 @@ impl Conduct {
                 self.origin.checked_add(warning.or(self.time.map(Duration::from))?)
             }
             Stage::Suspended { .. } => None,
-            Stage::Lingering { until: at } | Stage::Ending { kill_at: at, .. } => Some(at),
+            Stage::Saving { until: at }
+            | Stage::Lingering { until: at }
+            | Stage::Ending { kill_at: at, .. } => Some(at),
         }
     }
 
@@ -166,6 +192,7 @@ impl Conduct {
                 Some(Act::Warn(warning.signal))
             }
             (Stage::Running | Stage::Suspended { .. }, _) => self.end(now, Fate::TimedOut),
+            (Stage::Saving { .. }, _) => Some(self.terminate(now, self.grace)),
             (Stage::Lingering { .. }, _) => Some(self.terminate(now, self.grace.min(LEFTOVER_GRACE))),
             (Stage::Ending { pause, .. }, _) => {
                 self.stage =
@@ -220,13 +247,25 @@ mod tests {
     }
 
     fn steering(limit: i64, course: Course) -> Steering {
-        Steering {
-            is_gathering: false,
-            time: Some(Span::seconds(limit)),
-            memory: None,
-            reserved: None,
-            course,
+        Steering { time: Some(Span::seconds(limit)), course, ..Steering::default() }
+    }
+
+    #[test]
+    fn a_checkpoint_counts_only_if_it_is_saved_in_time() {
+        let saves = Steering { saves_within: Some(Span::seconds(100)), ..steering(60, Course::Stop) };
+        for (ended, exit, is_saved) in [(90, 75, true), (90, 0, true), (90, 1, false), (102, 75, false)] {
+            let (mut conduct, at) = task(60);
+            assert_eq!([conduct.steer(at(1), saves), conduct.steer(at(2), saves)], [Some(Act::Save), None]);
+            assert_eq!(conduct.due(at(ended)), (ended > 100).then_some(Act::Terminate));
+            conduct.main_ended(at(ended), Exit::Code(exit));
+            assert_eq!(
+                (conduct.has_saved(), conduct.ending(false)),
+                (is_saved, Ending::Stopped(Exit::Code(exit)))
+            );
         }
+        let (mut conduct, at) = task(60);
+        conduct.steer(at(1), saves);
+        assert_eq!(conduct.steer(at(2), steering(60, Course::Stop)), Some(Act::Terminate));
     }
 
     #[test]

@@ -10,7 +10,7 @@ use rustix::fs::MemfdFlags;
 use super::Tools;
 use super::setting::Setting;
 use super::system::{self, Reaped, signal_all};
-use crate::stage;
+use crate::stage::{self, Chores};
 
 const COMPLAINT_BYTES: u64 = 8 << 10;
 
@@ -26,14 +26,22 @@ pub struct Failure {
 }
 
 impl Helper {
-    pub fn start(tools: &mut Tools, setting: &Setting, arguments: &[&OsStr]) -> Result<Self, String> {
+    /// `arguments` come before the chores.
+    pub fn start(
+        tools: &mut Tools,
+        setting: &Setting,
+        arguments: &[&OsStr],
+        chores: &Chores,
+    ) -> Result<Self, String> {
         if let Some(cell) = &mut tools.cell {
             cell.enter();
         }
         let started = (|| {
             let stderr = File::from(rustix::fs::memfd_create("stderr", MemfdFlags::CLOEXEC)?);
             let streams = [None, None, Some(stderr.try_clone()?.into())];
-            let pid = setting.spawn_dandori(&tools.spawner, stage::ARGUMENT, arguments, &streams)?;
+            let chores = serde_json::to_string(chores)?;
+            let arguments = [arguments, &[chores.as_ref()]].concat();
+            let pid = setting.spawn_dandori(&tools.spawner, stage::ARGUMENT, &arguments, &streams)?;
             std::io::Result::Ok(Self { pid, stderr, exit: None })
         })();
         started.map_err(|error| format!("cannot start {:?} to move its files: {error}", setting.job.binary))

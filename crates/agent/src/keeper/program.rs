@@ -161,7 +161,7 @@ impl Job {
 
     /// The account's own, which outlasts its jobs.
     pub fn cache(&self) -> PathBuf {
-        self.scratch.with_file_name("cache")
+        self.scratch.with_file_name(crate::scratch::CACHE)
     }
 
     /// Sees that a plain job's folder is the one that it was submitted from.

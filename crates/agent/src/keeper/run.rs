@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::rc::Rc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use dandori_model::files::Staging;
 use dandori_model::slurm::Audience;
@@ -16,6 +16,7 @@ use super::program::Job;
 use super::setting::Setting;
 use super::task::Task;
 use crate::protocol::{Fetched, Notice, Outcome, needs_own_folder};
+use crate::stage::Chores;
 
 pub struct Run {
     begun: Begun,
@@ -80,20 +81,30 @@ impl Run {
         self.assignment.steering.course == Course::Stop
     }
 
+    /// It is stopped, and not in order to go on elsewhere.
+    fn is_hurried(&self) -> bool {
+        self.is_stopped() && self.assignment.steering.saves_within.is_none()
+    }
+
     fn has_program(&self) -> bool {
         self.assignment.gang.as_ref().is_none_or(|gang| gang.place == 0)
     }
 
     pub fn steer(&mut self, tools: &mut Tools, steering: Steering) {
-        let was_stopped = self.is_stopped();
+        let (was_stopped, was_hurried) = (self.is_stopped(), self.is_hurried());
         self.assignment.steering =
             if was_stopped { Steering { course: Course::Stop, ..steering } } else { steering };
-        let stops = self.is_stopped() && !was_stopped;
+        let (stops, is_hurried) = (self.is_stopped() && !was_stopped, self.is_hurried() && !was_hurried);
         match &mut self.phase {
             Phase::Fetching(helper) if stops => helper.kill(),
-            Phase::Going(task) => task.steer(tools, steering),
-            Phase::Collecting { cut, .. } if stops => {
-                *cut = Cut::At(Instant::now() + self.setting.job.given.kill_grace.into());
+            Phase::Going(task) => {
+                task.steer(tools, steering);
+                if stops && steering.saves_within.is_some() {
+                    self.setting.note_signal();
+                }
+            }
+            Phase::Collecting { cut, .. } if is_hurried => {
+                *cut = Cut::At(Instant::now() + Duration::from(self.setting.job.given.kill_grace));
             }
             _ => {}
         }
@@ -156,13 +167,14 @@ impl Run {
                 Phase::Fetching(helper) => self.fetch(tools, helper),
                 Phase::Waiting => self.start(tools),
                 Phase::Going(mut task) => Ok(if task.advance(tools, child_changed, pipes_ready) {
+                    let has_saved = task.has_saved();
                     let outcome = Box::new(task.finish(tools));
-                    self.start_collecting(tools, outcome)
+                    self.start_collecting(tools, outcome, has_saved)
                 } else {
                     self.unstarted_steps.retain(|&step| !task.start_step(tools, &self.setting, step));
                     Phase::Going(task)
                 }),
-                Phase::Collecting { helper, outcome, cut } => Ok(collect(tools, helper, outcome, cut)),
+                Phase::Collecting { helper, outcome, cut } => Ok(self.collect(tools, helper, outcome, cut)),
                 Phase::Over(outcome) => {
                     if needs_own_folder(self.setting.job.launch(), &self.assignment) {
                         self.setting.clear();
@@ -184,10 +196,17 @@ impl Run {
         if needs_own_folder(job.launch(), &self.assignment) {
             self.setting.make_private(&self.assignment)?;
         }
-        if !job.launch().staging.as_ref().is_some_and(Staging::has_inputs) {
+        let chores = Chores {
+            // A job that is retried or requeued counts its attempts on.
+            checkpoint: self.setting.checkpoint().filter(|_| self.assignment.attempt > 1),
+            ranks: self.setting.rank_order(&self.assignment),
+            ..Chores::default()
+        };
+        let has_inputs = job.launch().staging.as_ref().is_some_and(Staging::has_inputs);
+        if !has_inputs && chores.checkpoint.is_none() && chores.ranks.is_none() {
             return self.get_ready(tools);
         }
-        let helper = Helper::start(tools, &self.setting, &["in".as_ref(), job.cache().as_os_str()]);
+        let helper = Helper::start(tools, &self.setting, &["in".as_ref(), job.cache().as_os_str()], &chores);
         helper.map(Phase::Fetching).map_err(|problem| Ending::Unfit { lack: Lack::Health, problem })
     }
 
@@ -231,34 +250,48 @@ impl Run {
         Ok(Phase::Going(Box::new(task)))
     }
 
-    fn start_collecting(&self, tools: &mut Tools, outcome: Box<Outcome>) -> Phase {
-        if !self.setting.job.launch().staging.as_ref().is_some_and(Staging::collects) || !self.has_program() {
+    fn start_collecting(&self, tools: &mut Tools, outcome: Box<Outcome>, has_saved: bool) -> Phase {
+        let chores = Chores {
+            checkpoint: self.setting.checkpoint().filter(|_| has_saved),
+            trace: self.setting.trace(),
+            skips_results: !self.collects(),
+            ..Chores::default()
+        };
+        if !self.collects() && chores.checkpoint.is_none() && chores.trace.is_none() {
             return Phase::Over(outcome);
         }
-        match Helper::start(tools, &self.setting, &["out".as_ref()]) {
+        match Helper::start(tools, &self.setting, &["out".as_ref()], &chores) {
             Ok(helper) => Phase::Collecting { helper, outcome, cut: Cut::No },
-            Err(problem) => spoil(outcome, |exit| Ending::NotCollected { exit, problem }),
+            Err(problem) => self.spoil(outcome, |exit| Ending::NotCollected { exit, problem }),
         }
     }
-}
 
-fn collect(tools: &mut Tools, mut helper: Helper, outcome: Box<Outcome>, mut cut: Cut) -> Phase {
-    if matches!(cut, Cut::At(at) if at <= Instant::now()) {
-        helper.kill();
-        cut = Cut::Done;
+    fn collects(&self) -> bool {
+        self.has_program() && self.setting.job.launch().staging.as_ref().is_some_and(Staging::collects)
     }
-    match helper.reap(tools) {
-        None => Phase::Collecting { helper, outcome, cut },
-        Some(Ok(())) => Phase::Over(outcome),
-        Some(Err(_)) if cut == Cut::Done => spoil(outcome, Ending::Stopped),
-        Some(Err(Failure { problem, .. })) => spoil(outcome, |exit| Ending::NotCollected { exit, problem }),
-    }
-}
 
-/// A success without its files is none. Any other ending is the more telling one, and stands.
-fn spoil(mut outcome: Box<Outcome>, ending: impl FnOnce(Exit) -> Ending) -> Phase {
-    if let Ending::Finished(exit @ Exit::Code(0)) = outcome.ended.ending {
-        outcome.ended.ending = ending(exit);
+    fn collect(&self, tools: &mut Tools, mut helper: Helper, outcome: Box<Outcome>, mut cut: Cut) -> Phase {
+        if matches!(cut, Cut::At(at) if at <= Instant::now()) {
+            helper.kill();
+            cut = Cut::Done;
+        }
+        match helper.reap(tools) {
+            None => Phase::Collecting { helper, outcome, cut },
+            Some(Ok(())) => Phase::Over(outcome),
+            Some(Err(_)) if cut == Cut::Done => self.spoil(outcome, Ending::Stopped),
+            Some(Err(Failure { problem, .. })) => {
+                self.spoil(outcome, |exit| Ending::NotCollected { exit, problem })
+            }
+        }
     }
-    Phase::Over(outcome)
+
+    /// A success without its files is none. Any other ending is the more telling one, and stands.
+    fn spoil(&self, mut outcome: Box<Outcome>, ending: impl FnOnce(Exit) -> Ending) -> Phase {
+        if let Ending::Finished(exit @ Exit::Code(0)) = outcome.ended.ending
+            && self.collects()
+        {
+            outcome.ended.ending = ending(exit);
+        }
+        Phase::Over(outcome)
+    }
 }

@@ -8,17 +8,22 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use dandori_model::slurm;
 use dandori_model::wire::{Assignment, Ending, Gang, Lack};
+use dandori_model::{OsText, checkpoint, slurm};
 use rustix::fs::{FlockOperation, Mode};
 
 use super::program::{DEFAULT_PATH, Job, c_text, value_of, variable};
 use super::system::Spawner;
 use crate::spool::make_private_folder;
+use crate::stage::RankOrder;
+use crate::step::Ranks;
 use crate::{scratch, step};
 
 /// In a run's own folder.
 pub const SLURM_COMMANDS: &str = "dandori-slurm";
+const CHECKPOINT: &str = "checkpoint";
+const TRACE: &str = "trace";
+const RANK_ORDER: &str = "ranks.json";
 
 pub struct Setting {
     pub job: Rc<Job>,
@@ -100,6 +105,10 @@ impl Setting {
         self.set("DANDORI_PRIVATE", &private);
         self.private = Some((private, lock));
         self.set_default("TMPDIR", temporary);
+        for folder in [self.checkpoint(), self.trace()].iter().flatten().map(OsText::as_path) {
+            make_private_folder(folder).map_err(|error| unfit(folder, &error))?;
+        }
+        self.checkpoint().into_iter().for_each(|folder| self.set(checkpoint::FOLDER, folder.as_os_str()));
         if self.job.launch().staging.is_some() {
             let path = [tools.as_os_str().as_bytes(), self.get("PATH").unwrap_or_default()].join(&b':');
             self.set_default("PATH", OsStr::from_bytes(&path));
@@ -114,6 +123,44 @@ impl Setting {
             self.offer_slurm(&commands).map_err(|error| unfit(&commands, &error))?;
         }
         Ok(())
+    }
+
+    fn own(&self, name: &str) -> Option<OsText> {
+        self.private.as_ref().map(|(private, _)| private.join(name).into())
+    }
+
+    /// The folder of a job that can be moved.
+    pub fn checkpoint(&self) -> Option<OsText> {
+        self.job.launch().checkpoint.and_then(|_| self.own(CHECKPOINT))
+    }
+
+    /// The folder of a job that is traced.
+    pub fn trace(&self) -> Option<OsText> {
+        self.job.launch().trace.then(|| self.own(TRACE))?
+    }
+
+    /// For a `data get` that waits to know that the job has been asked to save.
+    pub fn note_signal(&self) {
+        self.own(checkpoint::SIGNALLED).map(|note| File::create(note.as_path()));
+    }
+
+    /// Set on the first node of a run whose ranks can be placed by an earlier one's traffic.
+    pub fn rank_order(&self, assignment: &Assignment) -> Option<RankOrder> {
+        let gang = assignment
+            .gang
+            .as_ref()
+            .filter(|gang| gang.place == 0 && !step::places_ranks(self.job.launch()))?;
+        let sizes = gang.members.iter().map(|member| member.ranks).collect();
+        Some(RankOrder { traced: self.job.given.ranks_as?, sizes, file: self.own(RANK_ORDER)? })
+    }
+
+    /// Ranks write to the path that their launcher was given, so each node has its folder under one name.
+    fn shared_trace(&self, assignment: &Assignment, gang: &Gang) -> io::Result<Option<PathBuf>> {
+        let (Some(own), Some((private, _))) = (self.trace(), &self.private) else { return Ok(None) };
+        let alias = scratch::alias(&format!("{TRACE} {}", assignment.token));
+        let is_named =
+            gang.members.len() > 1 && scratch::link(private, &alias, own.as_path(), gang.place == 0)?;
+        Ok(Some(if is_named { alias } else { own.as_path().into() }))
     }
 
     /// Puts Slurm's commands first in `PATH`, so that a script finds ours whatever is installed on the node.
@@ -154,8 +201,12 @@ impl Setting {
             self.job.environment.iter().find_map(|it| value_of(it.to_bytes(), name))?;
             self.get(name).map(|value| OsString::from(OsStr::from_bytes(value)))
         };
+        let order = self.rank_order(assignment).and_then(|order| order.read());
         let variables = make_private_folder(&folder)
-            .and_then(|()| step::gang_variables(gang, &folder, &self.job.binary, &stated))
+            .and_then(|()| self.shared_trace(assignment, gang))
+            .and_then(|trace| {
+                step::gang_variables(gang, &folder, &self.job.binary, &stated, Ranks { order, trace })
+            })
             .map_err(|error| unfit(&folder, &error))?;
         variables.into_iter().for_each(|(name, value)| self.set(name, value));
         Ok(())

@@ -39,6 +39,8 @@ pub struct Task {
     conduct: Conduct,
     /// Who gets the warning of the time limit.
     warned: Audience,
+    /// The signal that asks it to save.
+    saved_by: Option<i32>,
     streams: Streams,
     spool_retry: Option<Instant>,
     has_news: bool,
@@ -93,6 +95,7 @@ impl Task {
             young_until: Some(now + YOUTH),
             conduct: Conduct::new(now, job.launch().warning, job.given.kill_grace),
             warned: job.launch().slurm.as_ref().map_or(Audience::Shell, |batch| batch.warned),
+            saved_by: job.launch().checkpoint.map(|checkpoint| checkpoint.signal),
             streams,
             spool_retry: None,
             has_news: false,
@@ -134,6 +137,10 @@ impl Task {
         let time = steering.time.filter(|_| self.pid.is_some());
         let act = self.conduct.steer(now, Steering { time, ..steering });
         self.carry_out(tools, act);
+    }
+
+    pub fn has_saved(&self) -> bool {
+        self.conduct.has_saved()
     }
 
     pub fn signal(&self, audience: Audience, number: i32) {
@@ -289,6 +296,10 @@ impl Task {
         match act {
             None => {}
             Some(Act::Warn(signal)) => self.signal(self.warned, signal),
+            Some(Act::Save) => {
+                signal_all(&[libc::SIGCONT]);
+                self.saved_by.into_iter().for_each(|signal| self.signal(Audience::Shell, signal));
+            }
             Some(Act::Suspend) => suspend_all(),
             Some(Act::Resume) => signal_all(&[libc::SIGCONT]),
             Some(Act::Terminate) => signal_all(&[libc::SIGTERM, libc::SIGCONT]),

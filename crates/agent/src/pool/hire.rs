@@ -41,7 +41,11 @@ impl Pool {
             .then(|| self.scratch.provide(account).map_err(|it| Unbegun::Unfit(Lack::Health, it)))
             .transpose()?;
         let wants_login = job.launch.staging.is_some() || job.launch.slurm.is_some();
-        let login = if wants_login { account.login() } else { Vec::new() };
+        let mut login = if wants_login { account.login() } else { Vec::new() };
+        if let Some(size) = self.cache_size.filter(|_| scratch.is_some()) {
+            login.retain(|variable| !variable.0.starts_with(b"DANDORI_CACHE_SIZE="));
+            login.push(format!("DANDORI_CACHE_SIZE={}B", size.0).as_str().into());
+        }
 
         let is_idle = |it: &Keeper| it.channel.is_some() && it.running.is_none();
         let idle = self.keepers.iter().filter(|(_, it)| is_idle(it) && it.account() == guest.as_ref());

@@ -9,7 +9,7 @@ use std::process::Child;
 use std::time::{Duration, Instant};
 
 use dandori_model::wire::{Begun, Course, Ending, Lack, Steering};
-use dandori_model::{JobId, RunId, limits};
+use dandori_model::{JobId, RunId, Size, limits};
 use rustix::event::{PollFd, PollFlags};
 
 pub use self::hire::Unbegun;
@@ -50,6 +50,7 @@ pub struct Pool {
     is_tethered: bool,
     /// As in `Provision`.
     pub defers_to_slurm: bool,
+    pub cache_size: Option<Size>,
     post: Post,
     delegation: Option<Delegation>,
     keepers: BTreeMap<KeeperId, Keeper>,
@@ -111,6 +112,7 @@ impl Pool {
             shared_folders,
             is_tethered,
             defers_to_slurm: false,
+            cache_size: None,
             post,
             delegation,
             keepers,

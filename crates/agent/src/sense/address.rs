@@ -54,6 +54,10 @@ impl Finder {
     }
 }
 
+pub fn is_on_loopback(server_urls: &str) -> bool {
+    Finder::new(server_urls).peers().iter().all(|peer| peer.ip().is_loopback())
+}
+
 pub fn is_this_machine(server_urls: &str) -> bool {
     let is_own = |peer: &SocketAddr| peer.ip().is_loopback() || source_towards(*peer) == Some(peer.ip());
     Finder::new(server_urls).peers().iter().any(is_own)

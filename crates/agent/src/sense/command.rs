@@ -60,7 +60,7 @@ impl SiteCommand {
             .stdout(writer.try_clone()?)
             .stderr(writer)
             .spawn()?;
-        let (deadline, mut nap) = (Instant::now() + self.timeout.into(), Duration::from_millis(1));
+        let (deadline, mut nap) = (Instant::now() + Duration::from(self.timeout), Duration::from_millis(1));
         while Instant::now() < deadline {
             let status = child.try_wait()?;
             let patience = if status.is_some() { Timespec::default() } else { GLANCE };

@@ -70,7 +70,7 @@ impl Lender {
             return Some(Withheld { reason: format!("Its owner lends it again on {next}."), running });
         }
         let span = self.terms.idle_for.unwrap_or_default();
-        let is_recent = |at: Instant| now.saturating_duration_since(at) <= span.into();
+        let is_recent = |at: Instant| now.saturating_duration_since(at) <= Duration::from(span);
         if let Some((_, sign)) = self.sign.as_ref().filter(|(at, _)| is_recent(*at)) {
             let rule =
                 if span > Span::ZERO { format!(" It is lent after {span} idle.") } else { String::new() };

@@ -24,7 +24,7 @@ use dandori_model::wire::{Traits, Withheld};
 use dandori_model::{Devices, Gpu, Labels, Size, Span};
 
 use self::address::Finder;
-pub(crate) use self::address::is_this_machine;
+pub(crate) use self::address::{is_on_loopback, is_this_machine};
 use self::command::SiteCommand;
 use self::gpus::Gpus;
 pub use self::hours::Hours;
@@ -33,6 +33,7 @@ pub use self::lending::Lending;
 use self::watts::Wattmeter;
 use crate::KEEPER_ARGUMENT;
 use crate::inbox::detach;
+use crate::neighbourhood::Peering;
 use crate::procfs::{self, Process};
 use crate::sleep::Sleeping;
 
@@ -63,6 +64,9 @@ pub struct Terms {
     pub sleeping: Option<Sleeping>,
     /// It prints what the machine draws.
     pub watts_command: Option<String>,
+    /// Of each account.
+    pub cache_size: Option<Size>,
+    pub peering: Peering,
 }
 
 /// A command of the site's, which fails while the node should take no work.

@@ -1,10 +1,11 @@
 //! What a job on several nodes is told of them, in its own words and in those of each MPI.
 
 use std::ffi::OsString;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use dandori_model::wire::{Gang, Member};
+use dandori_model::{Launch, Program};
 
 use super::launcher::{self, Host};
 
@@ -25,12 +26,56 @@ impl Default {
     }
 }
 
+/// What is done about the traffic between ranks.
+#[derive(Default)]
+pub struct Ranks {
+    /// For each rank, the place of its node. Otherwise they fill one node after another.
+    pub order: Option<Vec<usize>>,
+    /// The folder in which they record it.
+    pub trace: Option<PathBuf>,
+}
+
+/// Whether the job has its own say in where ranks go. An MPI refuses to be told twice.
+pub fn places_ranks(launch: &Launch) -> bool {
+    const FLAGS: [&str; 20] = [
+        "map-by",
+        "rank-by",
+        "npernode",
+        "N",
+        "npersocket",
+        "pernode",
+        "ppn",
+        "perhost",
+        "bynode",
+        "byslot",
+        "rr",
+        "H",
+        "host",
+        "hosts",
+        "hostfile",
+        "machinefile",
+        "f",
+        "rf",
+        "rankfile",
+        "nolocal",
+    ];
+    let script = if let Program::Script { text, .. } = &launch.program { &text.0[..] } else { &[] };
+    let command = launch.program.words().into_iter().map(|word| word.0).collect::<Vec<_>>().join(&b' ');
+    let text = String::from_utf8_lossy(&[&command[..], script].join(&b'\n')).replace("\\\n", " ");
+    let lines =
+        text.split(['\n', ';', '|', '&']).filter_map(|line| line.find("mpi").map(|start| &line[start..]));
+    let mut flags = lines.flat_map(str::split_whitespace).filter_map(|word| word.strip_prefix('-'));
+    text.contains("rmaps")
+        || flags.any(|flag| FLAGS.contains(&flag.trim_start_matches('-').split('=').next().unwrap_or(flag)))
+}
+
 struct Layout<'a> {
     members: &'a [Member],
     hosts: Vec<Host>,
     folder: &'a Path,
     /// Ranks can have a core each, and no other job can want the same.
     is_bound: bool,
+    ranks: Ranks,
 }
 
 /// Writes the files of a parallel job into the run's private `folder`, and returns the variables to set.
@@ -40,13 +85,14 @@ pub fn gang_variables(
     folder: &Path,
     binary: &Path,
     stated: &dyn Fn(&str) -> Option<OsString>,
+    ranks: Ranks,
 ) -> io::Result<Vec<(OsString, OsString)>> {
     let members = &gang.members[..];
     let own =
         members.get(gang.place as usize).ok_or_else(|| io::Error::other("the node is not in its gang"))?;
     let is_bound = members.iter().all(|it| it.is_whole && it.ranks == it.cpus) && has_whole_machine(own.cpus);
     let layout =
-        Layout { members, hosts: launcher::hosts(members, &launcher::host_name()), folder, is_bound };
+        Layout { members, hosts: launcher::hosts(members, &launcher::host_name()), folder, is_bound, ranks };
     launcher::install(folder, binary, &layout.hosts)?;
 
     let threads = default("OMP_NUM_THREADS", (own.cpus / own.ranks.max(1)).max(1).to_string());
@@ -84,14 +130,27 @@ impl Layout<'_> {
         fs::write(&path, text).map(|()| path.into())
     }
 
+    /// As [`Self::file`], or with a line for each rank if they have an order. `line` gets the ranks that it stands for.
+    fn slots(&self, name: &str, line: impl Fn(usize, &str, u32) -> String) -> io::Result<OsString> {
+        let Some(order) = &self.ranks.order else {
+            return self.file(name, |place, member, host| line(place, host, member.ranks));
+        };
+        let hosts = order.iter().filter_map(|&place| Some((place, self.hosts.get(place)?)));
+        let path = self.folder.join(name);
+        fs::write(&path, hosts.map(|(place, host)| line(place, &host.name, 1) + "\n").collect::<String>())?;
+        Ok(path.into())
+    }
+
     fn launcher(&self) -> OsString {
         self.folder.join(launcher::NAME).into()
     }
 
     /// Version 4 has `OMPI_` names for its runtime, and version 5 has `PRTE_` ones.
     fn open_mpi(&self) -> io::Result<Vec<Default>> {
-        let hosts = self.file("hosts.openmpi", |place, member, name| {
-            format!("{} slots={}", if place == 0 { "localhost" } else { name }, member.ranks)
+        let hosts = self.slots("hosts.openmpi", |place, name, ranks| {
+            let name = if place == 0 { "localhost" } else { name };
+            // It refuses a host whose slots are given twice, and counts one for each line that gives none.
+            if self.ranks.order.is_some() { name.into() } else { format!("{name} slots={ranks}") }
         })?;
         let binding = if self.is_bound { "core:overload-allowed,if-supported" } else { "none" };
         let mut defaults = vec![
@@ -114,6 +173,19 @@ impl Layout<'_> {
             default("PRTE_MCA_hwloc_default_binding_policy", binding.replace(',', ":"))
                 .unless(&["OMPI_MCA_hwloc_base_binding_policy"]),
         ];
+        if self.ranks.order.is_some() {
+            const RIVALS: &[&str] =
+                &["OMPI_MCA_rmaps", "OMPI_MCA_orte_default_hostfile", "PRTE_MCA_prte_default_hostfile"];
+            defaults.push(default("OMPI_MCA_rmaps_base_mapping_policy", "seq").unless(RIVALS));
+        }
+        if let Some(folder) = &self.ranks.trace {
+            defaults.extend([
+                // What collectives send counts too, and each rank writes a file.
+                default("OMPI_MCA_pml_monitoring_enable", "2"),
+                default("OMPI_MCA_pml_monitoring_enable_output", "3"),
+                default("OMPI_MCA_pml_monitoring_filename", folder.join("traffic")),
+            ]);
+        }
         // Left to itself it never uses loopback between nodes, and one machine may have nothing else.
         if self.hosts.len() > 1 && self.hosts.iter().all(Host::is_on_loopback) {
             defaults
@@ -123,7 +195,7 @@ impl Layout<'_> {
     }
 
     fn mpich(&self) -> io::Result<Vec<Default>> {
-        let hosts = self.file("hosts.mpich", |_, member, name| format!("{name}:{}", member.ranks))?;
+        let hosts = self.slots("hosts.mpich", |_, name, ranks| format!("{name}:{ranks}"))?;
         const LAUNCHERS: &[&str] =
             &["HYDRA_LAUNCHER", "HYDRA_LAUNCHER_EXEC", "HYDRA_BOOTSTRAP", "HYDRA_BOOTSTRAP_EXEC"];
         let mut defaults = vec![
@@ -177,7 +249,8 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let variables = |stated: &[&str]| -> BTreeMap<String, String> {
             let stated = |name: &str| stated.contains(&name).then(|| "mine".into());
-            let all = gang_variables(&gang, folder.path(), Path::new("/bin/true"), &stated).unwrap();
+            let all = gang_variables(&gang, folder.path(), Path::new("/bin/true"), &stated, Ranks::default())
+                .unwrap();
             all.into_iter()
                 .map(|(name, value)| (name.into_string().unwrap(), value.into_string().unwrap()))
                 .collect()

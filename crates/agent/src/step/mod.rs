@@ -21,7 +21,7 @@ use worker::Outcome;
 
 pub use crate::keeper::{SLURM_COMMANDS, signal_all};
 pub use child::{hold_signals, open_terminal, release_signals, size as terminal_size};
-pub use gang::gang_variables;
+pub use gang::{Ranks, gang_variables, places_ranks};
 pub use link::{Broken, Dial, Link, Sent};
 
 /// The first argument with which the binary must call [`main`] and nothing else.

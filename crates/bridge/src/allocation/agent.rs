@@ -93,9 +93,9 @@ impl Agent {
             results: Results::default(),
             cut: None,
             is_closing: false,
-            lease_ends: charter.lease.map(|lease| now + lease.min(left).into()),
+            lease_ends: charter.lease.map(|lease| now + Duration::from(lease.min(left))),
             busy_at: now,
-            pulse_at: now + charter.pulse.into(),
+            pulse_at: now + Duration::from(charter.pulse),
             charter,
             folder,
             signals,
@@ -158,13 +158,13 @@ impl Agent {
             self.cut_short(Cut::Lease);
         }
         if self.pulse_at <= now {
-            self.pulse_at = now + self.charter.pulse.into();
+            self.pulse_at = now + Duration::from(self.charter.pulse);
             self.reports.push(&Report::Pulse(wall_clock()));
         }
         if !self.running.is_empty() || !self.queue.is_empty() {
             self.busy_at = now;
         }
-        if now - self.busy_at > self.charter.patience.into() {
+        if now - self.busy_at > Duration::from(self.charter.patience) {
             self.close();
         }
     }

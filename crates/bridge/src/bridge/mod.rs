@@ -117,7 +117,7 @@ impl Bridge {
                     Effect::Signal(run, signal) => self.recorder.tell(Command::Signal(run, signal)),
                     Effect::Forget(runs) => self.forget(runs),
                     Effect::Wake(mac) => dandori_agent::sleep::wake_neighbour(self.reading.traits.lan, mac),
-                    Effect::Survey | Effect::Sleep(_) => {}
+                    Effect::Survey | Effect::CheckIn | Effect::Sleep(_) => {}
                 }
             }
         }

@@ -16,6 +16,7 @@ use crate::outlet::{Command, News, Outlet};
 
 const RETRY_PAUSE: Duration = Duration::from_secs(2);
 
+#[expect(clippy::large_enum_variant, reason = "nearly all notes are commands")]
 enum Note {
     Command(Command),
     Started(RunId, Moment),

@@ -1,6 +1,6 @@
 //! Passes a staged job's files from one server to the other, piece by piece, with no copy on the disk.
 
-use dandori_client::{Client, Error, Result};
+use dandori_client::{Client, Error, Result, Shelf};
 use dandori_model::JobId;
 use dandori_model::files::{ContentsQuery, Hash, Manifest, Receipt};
 
@@ -28,7 +28,7 @@ impl Source<'_> {
         offer: fn(&Client, &Manifest) -> Result<Receipt>,
     ) -> std::result::Result<Hash, Fault> {
         let unusable = |problem| Fault::Source(Error::Unusable(problem));
-        let json = self.client.manifest(self.job, self.manifest).map_err(Fault::Source)?;
+        let json = self.client.manifest(Shelf::Job(self.job), self.manifest).map_err(Fault::Source)?;
         let manifest: Manifest = serde_json::from_slice(&json)
             .map_err(|it| unusable(format!("cannot read the list of the files: {it}")))?;
         manifest.check().map_err(|invalid| unusable(invalid.0))?;
@@ -45,7 +45,9 @@ impl Source<'_> {
                 };
                 buffer.resize(piece.size.as_usize(), 0);
                 let query = ContentsQuery { from, count: Some(1), verify: round > 0 };
-                self.client.contents(self.job, self.manifest, query, &mut buffer).map_err(Fault::Source)?;
+                self.client
+                    .contents(Shelf::Job(self.job), self.manifest, query, &mut buffer)
+                    .map_err(Fault::Source)?;
                 match target.put_piece(piece.hash, &buffer) {
                     Ok(_) | Err(Error::Refused { status: 422, .. }) => {}
                     Err(error) => return Err(Fault::Target(error)),

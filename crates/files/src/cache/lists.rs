@@ -32,6 +32,11 @@ impl Cache {
         self.lists().into_iter().take(most).filter_map(read).collect()
     }
 
+    /// The manifests of which it has any piece, in a store that takes nothing else.
+    pub fn begun(&self) -> Vec<Hash> {
+        self.lists().iter().filter_map(|list| list.file_name()?.to_str()?.parse().ok()).collect()
+    }
+
     /// Deletes a content, but for the pieces that another has too. Nothing may be fetched into this cache meanwhile.
     pub fn remove(&self, content: &Content) -> io::Result<()> {
         let own = self.list_path(content);

@@ -24,6 +24,11 @@ pub struct Kind(u64);
 impl Kind {
     /// All jobs with no command, whoever ran them.
     pub(crate) const UNKNOWN: Self = Self(0);
+
+    /// The program behind any wrappers, as a number that a database can hold.
+    pub fn number_of(job: &Description) -> u64 {
+        Traits::of(job).kind.0 >> 1
+    }
 }
 
 /// Where a parameter comes from, which says how likely it is to set the amount of work.

@@ -7,11 +7,12 @@ use std::time::Duration;
 use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
+use dandori_learn::Kind;
 use dandori_model::wire::{
     Assignment, Bell, Exchange, JobLaunch, Join, Joined, Order, PROTOCOL, Reply, Traits,
 };
 use dandori_model::{Invalid, JobId, Node, NodeId, Request, Span, VERSION, limits};
-use dandori_store::Reader;
+use dandori_store::{Reader, Subject};
 
 use tokio::sync::Semaphore;
 
@@ -133,8 +134,17 @@ fn launch(
         });
     }
     let record = reader.job(job)?;
+    let gang = assignments.first().and_then(|assignment| assignment.gang.as_deref());
+    let ranks_as = match record.as_ref().zip(gang.filter(|gang| gang.place == 0 && gang.members.len() > 1)) {
+        Some((record, gang)) => {
+            let program = Kind::number_of(&Subject::stored(record, &spec).describe());
+            reader.traced_run(&record.user, program, gang.members.iter().map(|member| member.ranks).sum())?
+        }
+        None => None,
+    };
     Ok(JobLaunch {
         job,
+        ranks_as,
         slurm: record.as_ref().and_then(|record| slurm::facts(record, &spec)).map(Box::new),
         launch: spec.launch,
         account: record.map(|job| job.account).unwrap_or_default(),

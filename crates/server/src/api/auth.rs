@@ -26,6 +26,8 @@ pub struct Caller {
     pub is_admin: bool,
     pub job: Option<JobId>,
     pub run: Option<RunId>,
+    /// Of that run. Zero outside an array.
+    pub task: u32,
     /// A job's token has no record.
     pub token: Option<Arc<TokenRecord>>,
     witness: Witness,
@@ -117,9 +119,9 @@ impl Caller {
 
     async fn of_run(shared: &Shared, run: RunId, witness: Witness) -> Result<Self> {
         let found = shared.driver.look(move |core| {
-            core.engine.run(run).map(|(job, ..)| (job.id, job.user.clone(), job.account.clone()))
+            core.engine.run(run).map(|(job, task, _)| (job.id, task, job.user.clone(), job.account.clone()))
         });
-        let Some((job, user, account)) = found.await? else {
+        let Some((job, task, user, account)) = found.await? else {
             return Err(unauthorized("this token was a job's, and ended with it; unset DANDORI_TOKEN"));
         };
         // Such a job is being cancelled, which takes as long as its node stays silent.
@@ -128,7 +130,16 @@ impl Caller {
                 "this token is a job's, whose user was removed or given another account",
             ));
         }
-        Ok(Self { user, account, is_admin: false, job: Some(job), run: Some(run), token: None, witness })
+        Ok(Self {
+            user,
+            account,
+            is_admin: false,
+            job: Some(job),
+            run: Some(run),
+            task,
+            token: None,
+            witness,
+        })
     }
 }
 
@@ -214,6 +225,7 @@ impl FromRequestParts<Arc<Shared>> for Caller {
             is_admin: user.admin,
             job: None,
             run: None,
+            task: 0,
             token: Some(record),
             witness,
         })

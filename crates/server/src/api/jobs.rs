@@ -50,6 +50,7 @@ pub async fn submit_for(
     mut submission: Submission,
 ) -> Result<JobDetail> {
     submission.check()?;
+    super::data::resolve(shared, &caller, &mut submission.launch).await?;
     let advised = super::advice::apply(shared, &caller, &mut submission).await?.map(|(advised, _)| advised);
     let submission = crate::slurm::resolve_dependencies(shared, submission).await?;
     crate::notices::check(shared, &caller, submission.notify.as_ref())?;
@@ -87,6 +88,7 @@ fn add(
     let submitter = Submitter { user: &caller.user, account: &caller.account, parent: caller.job };
     core.engine.admit(submitter, &submission, &ends)?;
     super::files::attach(core, caller, core.engine.next_job(), &submission.launch)?;
+    super::data::attach(core, caller, core.engine.next_job(), &submission.launch)?;
     crate::notices::attach(core, caller, core.engine.next_job(), submission.notify.as_ref())?;
     let (id, indices) = core.engine.submit(core.now, submitter, &submission, &ends);
     core.engine.expect(id, profile);

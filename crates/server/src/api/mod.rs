@@ -6,6 +6,7 @@ mod apps;
 mod auth;
 mod backup;
 mod cluster;
+mod data;
 mod drain;
 mod extract;
 pub mod files;
@@ -15,6 +16,7 @@ mod learn;
 mod listing;
 pub mod logins;
 mod metrics;
+pub mod net;
 mod notices;
 mod output;
 mod plan;
@@ -89,6 +91,8 @@ fn routes() -> (Router<Arc<Shared>>, utoipa::openapi::OpenApi) {
         .merge(policy::routes())
         .merge(power::routes())
         .merge(files::routes())
+        .merge(data::routes())
+        .merge(net::routes())
         .merge(steps::routes())
         .merge(backup::routes())
         .merge(advice::routes())

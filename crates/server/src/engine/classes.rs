@@ -1,6 +1,6 @@
 //! Jobs that are alike in their [`Terms`] are one class to the scheduler, which is told each class's nodes and limits.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use dandori_model::{Moment, NodeId, Placement, Resources, Wait};
 use dandori_schedule::{ClassId, Fit, PayerId, PoolId, Scheduler};
@@ -16,6 +16,8 @@ use super::pools::Pool;
 pub(super) struct Classes {
     ids: BTreeMap<Terms, ClassId>,
     all: BTreeMap<ClassId, Class>,
+    /// Those whose inputs take a while to fetch.
+    laden: BTreeSet<ClassId>,
     last: u32,
 }
 
@@ -37,6 +39,10 @@ pub(super) struct Class {
 impl Classes {
     pub fn get(&self, id: ClassId) -> Option<&Class> {
         self.all.get(&id)
+    }
+
+    pub fn laden(&self) -> impl Iterator<Item = (ClassId, &Terms)> {
+        self.laden.iter().filter_map(|&id| Some((id, &self.get(id)?.terms)))
     }
 
     pub fn leave(&mut self, id: ClassId) {
@@ -127,13 +133,20 @@ impl Engine {
         let payers = self.shares.ids_of(&terms);
         let class =
             Class::new(id, terms, payers, (&self.policy, &self.nodes), &mut self.pools, &mut self.scheduler);
+        if let Some(fetch) = self.fetch_times(&class.terms) {
+            self.scheduler.set_fetch(id, Some(fetch));
+            self.classes.laden.insert(id);
+        }
         self.classes.all.insert(id, Class { jobs, ..class });
     }
 
     /// A class that only this copy of the scheduler is told of.
     pub(super) fn trial_class(&self, terms: Terms, copy: &mut Scheduler) -> Class {
         let (id, payer) = (ClassId(self.classes.last + 1), self.shares.trial_id(&terms));
-        Class::new(id, terms, [payer; 2], (&self.policy, &self.nodes), &mut self.pools.clone(), copy)
+        let class =
+            Class::new(id, terms, [payer; 2], (&self.policy, &self.nodes), &mut self.pools.clone(), copy);
+        copy.set_fetch(id, self.fetch_times(&class.terms));
+        class
     }
 
     /// Call it when a definition has changed.
@@ -152,6 +165,7 @@ impl Engine {
     pub(super) fn drop_unused_classes(&mut self) {
         for (id, class) in self.classes.all.extract_if(.., |_, class| class.jobs == 0) {
             self.classes.ids.remove(&class.terms);
+            self.classes.laden.remove(&id);
             self.scheduler.remove_class(id);
         }
     }

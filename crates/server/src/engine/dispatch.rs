@@ -26,6 +26,8 @@ impl Engine {
         self.keep_outage(now);
         self.keep_deadlines(now);
         self.settle(now);
+        self.brief();
+        self.tell_fetches(now);
         let starts = self.scheduler.plan(now);
         let preempted: Vec<_> =
             self.scheduler.take_preemptions().into_iter().filter_map(|slot| self.run_in(slot)).collect();
@@ -176,6 +178,7 @@ impl Engine {
             suspended_since: None,
             waited: self.accounting.waited(now, job, task.index),
             given_up: None,
+            saving: None,
         };
 
         let host = self.nodes.get(&node)?;

@@ -4,10 +4,11 @@ use std::fmt;
 
 use dandori_model::bridge::System;
 use dandori_model::policy::{Payer, Queue, Reservation};
-use dandori_model::{Placement, Request, counted};
-use dandori_store::JobRecord;
+use dandori_model::{Launch, Placement, Request, counted};
+use dandori_store::{Baggage, JobRecord, Reach};
 
 use super::Engine;
+use super::locality::baggage_of;
 use super::nodes::Node;
 use super::shares::payer_of;
 
@@ -23,6 +24,7 @@ pub(super) struct Terms {
     pub nodes: u32,
     pub is_exclusive: bool,
     pub has_terminal: bool,
+    pub baggage: Option<Box<Baggage>>,
     /// By whose fair share it is ranked, after a trade. It is charged to its own payer all the same.
     pub ranked_as: Option<Payer>,
 }
@@ -44,12 +46,13 @@ impl Terms {
             nodes: request.node_count(),
             is_exclusive: request.exclusive,
             has_terminal: false,
+            baggage: None,
             ranked_as: None,
         }
     }
 
-    pub fn with_terminal(self, has_terminal: bool) -> Self {
-        Self { has_terminal, ..self }
+    pub fn launched_as(self, launch: &Launch) -> Self {
+        Self { has_terminal: launch.terminal, baggage: baggage_of(launch), ..self }
     }
 
     pub fn of(job: &JobRecord) -> Self {
@@ -57,7 +60,7 @@ impl Terms {
         let ranked_as =
             job.trading.as_ref().and_then(|it| it.place.as_ref()).map(|place| place.payer.clone());
         let ranked_as = ranked_as.filter(|payer| *payer != payer_of(&own));
-        Self { has_terminal: job.has_terminal, ranked_as, ..own }
+        Self { has_terminal: job.has_terminal, baggage: job.baggage.clone(), ranked_as, ..own }
     }
 }
 
@@ -79,6 +82,8 @@ pub(super) enum Bar<'a> {
     },
     /// Somebody sits waiting for a job with a terminal.
     Bridge,
+    /// The job cannot be passed on so far.
+    Beyond(Reach),
     /// A job that is not staged cannot leave the site.
     Cloud,
     User(&'a str),
@@ -116,6 +121,12 @@ impl fmt::Display for Bar<'_> {
             Self::Bridge => {
                 write!(f, "is a bridge, which takes a job with a terminal only if --node names it")
             }
+            Self::Beyond(Reach::OwnNodes) => {
+                write!(f, "is a bridge, which takes no job with --checkpoint or --trace")
+            }
+            Self::Beyond(_) => {
+                write!(f, "leads to another dandori, which does not have its data sets and objects")
+            }
             Self::Cloud => {
                 write!(f, "is a cloud instance, which does not see its folder; give --stage or --input")
             }
@@ -127,6 +138,14 @@ impl fmt::Display for Bar<'_> {
             Self::Folder => write!(f, "does not see its folder"),
         }
     }
+}
+
+fn is_beyond(reach: Reach, node: &Node) -> bool {
+    node.cluster().is_some_and(|cluster| match reach {
+        Reach::Anywhere => false,
+        Reach::ThisServer => cluster.system == System::Dandori,
+        Reach::OwnNodes => true,
+    })
 }
 
 /// A class's terms, with what the definitions that they name add.
@@ -162,6 +181,10 @@ impl<'a> Sieve<'a> {
             Some(bar)
         } else if self.terms.has_terminal && placement.nodes.is_empty() && node.cluster().is_some() {
             Some(Bar::Bridge)
+        } else if let Some(reach) =
+            self.terms.baggage.as_ref().map(|it| it.reach).filter(|&it| is_beyond(it, node))
+        {
+            Some(Bar::Beyond(reach))
         } else if node.is_staged_only && volume.is_some() {
             Some(Bar::Cloud)
         } else if !record.serves(user) {

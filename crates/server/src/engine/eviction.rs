@@ -18,6 +18,7 @@ pub fn eviction_cause(eviction: Eviction) -> &'static str {
         Eviction::Outage => "because the cluster was stopped",
         Eviction::Reclaim => "because the provider took its instance back",
         Eviction::Budget => "because its pool reached its cap on spend",
+        Eviction::Data => "because it will finish sooner near the data that it reads",
         Eviction::Requeue { .. } => "because it was requeued",
     }
 }
@@ -29,7 +30,8 @@ impl Engine {
             && matches!(task.phase, Phase::Placed(_))
             && run.course != Course::Stop
         {
-            self.steer(now, task, Run { course: Course::Stop, eviction: Some(eviction), ..run });
+            let saving = self.saving(task.job, eviction);
+            self.steer(now, task, Run { course: Course::Stop, eviction: Some(eviction), saving, ..run });
         }
     }
 
@@ -65,6 +67,7 @@ impl Engine {
                     }
                 }
                 check_labels(&record.labels)?;
+                self.atlas.to_brief.insert(id);
             }
             NodeChange::Remove if record.power.pool.is_some() => return self.forget_instance(now, id),
             NodeChange::Remove => return self.remove_node(now, record),
@@ -77,8 +80,11 @@ impl Engine {
         self.tell_scheduler(id);
         self.note_state(now, id);
         self.review_node(id);
-        for run in self.runs_on(id).into_iter().filter(|_| evicts) {
-            self.evict(now, run, Eviction::Drain);
+        self.locate(id);
+        for run in self.runs_on(id) {
+            if evicts || (drains && self.could_move(run, id)) {
+                self.evict(now, run, Eviction::Drain);
+            }
         }
         for run in self.runs_on(id).into_iter().filter(|_| drains) {
             self.withdraw(now, run);
@@ -106,12 +112,14 @@ impl Engine {
         self.lose_touch(now, id);
         self.abandon_runs(now, id, "an admin removed it");
         self.forget_node(id);
+        self.change_overlay_key();
         Ok(())
     }
 
     pub(super) fn forget_node(&mut self, id: NodeId) {
         self.nodes.entry(id).and_modify(|node| node.record.is_removed = true);
         self.review_node(id);
+        self.forget_neighbour(id);
         self.enrol_in_power(id);
         self.changes.nodes.extend(self.nodes.remove(&id).map(|node| (id, node.record)));
         // A run on several nodes holds its room on all until the last has gone.
@@ -142,7 +150,9 @@ impl Engine {
                 .map(|it| it.running)
                 .collect();
             let must_pause = wishes.contains(&Meanwhile::Suspend);
-            if wishes.contains(&Meanwhile::Requeue) {
+            let is_paused_by_user = run.course == Course::Suspend && !run.yields_to_owner;
+            let moves = must_pause && !is_paused_by_user && self.could_move(id, node);
+            if wishes.contains(&Meanwhile::Requeue) || moves {
                 self.evict(now, id, Eviction::Owner);
             } else if must_pause && run.waits_behind_bridge() {
                 self.withdraw(now, id);

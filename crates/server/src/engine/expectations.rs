@@ -113,6 +113,10 @@ impl Engine {
     pub(super) fn note_lesson(&mut self, task: TaskRecord, run: Run, report: &Ended) {
         let (Some(job), Some(node)) = (self.jobs.get(&task.job), self.nodes.get(&run.node)) else { return };
         let finish = match report.ending {
+            // It may have gone on from a checkpoint, so the whole takes at least as long.
+            Ending::Finished(Exit::Code(0)) if job.record.is_movable() && task.attempts > 1 => {
+                Finish::Cancelled
+            }
             Ending::Finished(Exit::Code(0)) => Finish::Succeeded,
             Ending::Finished(Exit::Signal(signal)) if OUTSIDE_SIGNALS.contains(&signal) => Finish::Cancelled,
             Ending::Finished(_) => Finish::Failed,

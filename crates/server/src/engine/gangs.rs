@@ -19,11 +19,13 @@ pub(super) enum Departure {
 /// What each member that has not gone should be doing.
 pub(super) fn steerings(gang: &GangRecord, run: Run) -> impl Iterator<Item = (NodeId, Steering)> + '_ {
     let course = if gang.fate.is_some() { Course::Stop } else { run.course };
-    let first = Steering { course, is_gathering: !gang.has_gathered, ..steering(run) };
+    let saves_within = steering(run).saves_within.filter(|_| gang.has_gathered && gang.fate.is_none());
+    let first = Steering { course, is_gathering: !gang.has_gathered, saves_within, ..steering(run) };
+    // The other ranks must live until the program has saved.
+    let course = if saves_within.is_some() { Course::Run } else { course };
+    let other = Steering { reserved: None, course, saves_within: None, ..first };
     let present = gang.members.iter().filter(|member| member.stage != Stage::Gone);
-    present.map(move |it| {
-        (it.node, if it.node == run.node { first } else { Steering { reserved: None, ..first } })
-    })
+    present.map(move |it| (it.node, if it.node == run.node { first } else { other }))
 }
 
 impl Engine {
@@ -68,6 +70,14 @@ impl Engine {
         let whole: f64 = members.iter().map(|member| member.share).sum();
         members.iter_mut().for_each(|member| member.share /= whole);
         Some(Gang { members, place: 0 })
+    }
+
+    /// How many ranks a run was given, on all its nodes.
+    pub fn ranks_of(&self, id: RunId) -> u32 {
+        let Some((job, ..)) = self.run(id) else { return 0 };
+        let nodes = self.node_ids_of(id).into_iter().filter_map(|node| self.nodes.get(&node));
+        let cores = nodes.map(|node| super::dispatch::cores_given(job.request, node.record.capacity));
+        cores.map(|cores| job.request.ranks_per_node.unwrap_or(cores)).sum()
     }
 
     pub(super) fn member_is_ready(&mut self, now: Moment, node: NodeId, id: RunId) {

@@ -13,6 +13,7 @@ use dandori_store::{JobRecord, Phase};
 use super::classes::Classes;
 use super::dependencies::{Ends, broken_dependency};
 use super::eligibility::Terms;
+use super::locality::baggage_of;
 use super::policy::unknown;
 use super::{Engine, Job};
 
@@ -99,7 +100,7 @@ impl Engine {
             return Err(unknown(Kind::Reservation, name));
         }
         let terms = Terms::new(submitter.user, submitter.account, *request, placement, None)
-            .with_terminal(submission.launch.terminal);
+            .launched_as(&submission.launch);
         self.check_request(self.within_queue(*request, placement), &terms)?;
         self.check_dependencies(&submission.after, ends)
     }
@@ -169,6 +170,7 @@ impl Engine {
             gangs: BTreeMap::new(),
             has_terminal: submission.launch.terminal,
             bridged: None,
+            baggage: baggage_of(&submission.launch),
             trading: (!submission.haste.is_ordinary())
                 .then(|| Box::new(Trading { haste: submission.haste, ..Trading::default() })),
         });

@@ -5,6 +5,7 @@
 mod accounting;
 mod actions;
 mod admission;
+mod atlas;
 mod bridges;
 mod classes;
 mod dependencies;
@@ -16,7 +17,9 @@ mod explain;
 mod gangs;
 mod interruptions;
 mod jobs;
+mod locality;
 mod memory;
+mod moves;
 mod node_views;
 mod nodes;
 mod packing;
@@ -42,11 +45,13 @@ use dandori_store::usage::Level;
 use dandori_store::{Changes, JobRecord, Phase, TaskRecord, Unfinished};
 
 pub use actions::{Control, Declined};
+pub use atlas::{Host, Introduction, Sites};
 pub use dependencies::Ends;
 pub use eviction::eviction_cause;
 pub use expectations::Underway;
 pub use explain::{Explanation, Stopping, Summary};
 pub use jobs::Submitter;
+pub use moves::Mover;
 pub use nodes::{NotApplied, TICKS_IN_TIMEOUT};
 pub use power::Errand;
 pub use standing::Health;
@@ -75,6 +80,7 @@ pub struct Engine {
     evidence: standing::Evidence,
     power: power::Power,
     exchange: trading::Exchange,
+    atlas: atlas::Atlas,
     /// Removed nodes count too.
     last_node: u32,
     /// What is guessed of waiting jobs must be cut to size again.

@@ -111,6 +111,7 @@ impl Engine {
         let id = record.id;
         self.last_node = self.last_node.max(id.0);
         if record.is_removed {
+            self.atlas.removed += 1;
             return;
         }
         let node = Node {
@@ -141,6 +142,7 @@ impl Engine {
         self.tell_pace(id);
         self.tell_gpus(id);
         self.review_node(id);
+        self.locate(id);
     }
 
     /// A name that is known, and not in use now, is taken over with all its history. The node may run only the
@@ -265,6 +267,7 @@ impl Engine {
         if has_news {
             self.tell_gpus(id);
             self.review_node(id);
+            self.locate(id);
             if was_withheld || is_withheld {
                 self.heed_owner(now, id);
             }
@@ -329,6 +332,7 @@ impl Engine {
             if silent_ticks > TICKS_IN_TIMEOUT {
                 log::warn!("node {} is lost: it was silent past the node timeout", self.node_name(id));
                 self.lose_silent_instance(now, id);
+                self.atlas.has_news = true;
                 for run in self.runs_on(id).into_iter().filter(|_| !self.is_bridge(id)).collect::<Vec<_>>() {
                     self.lose(now, id, run, "it was silent past the node timeout", true);
                 }

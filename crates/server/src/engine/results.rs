@@ -230,7 +230,7 @@ impl Engine {
         true
     }
 
-    pub(super) fn node_name(&self, id: NodeId) -> String {
+    pub fn node_name(&self, id: NodeId) -> String {
         self.nodes.get(&id).map(|node| node.record.name.clone()).unwrap_or_default()
     }
 

@@ -23,7 +23,7 @@ impl Engine {
             let placement = Placement { queue, ..stated.clone() };
             let mut terms =
                 Terms::new(submitter.user, submitter.account, job.request, &placement, volume.clone())
-                    .with_terminal(job.launch.terminal);
+                    .launched_as(&job.launch);
             if self.check_access(&terms).is_err() && stated.project.is_none() {
                 terms.placement.project =
                     Some(self.way_into(self.policy.queue_of(&placement)?, submitter.user)?);

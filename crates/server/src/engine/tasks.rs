@@ -38,7 +38,9 @@ impl Job {
 pub(super) fn steering(run: Run) -> Steering {
     let Limits { time, memory } = run.limits;
     let reserved = Some(run.room.memory).filter(|&reserved| memory != Some(reserved));
-    Steering { time, memory, reserved, is_gathering: false, course: run.course }
+    let saves_within =
+        run.saving.filter(|_| run.eviction.is_some() && !run.is_requeued()).map(|it| it.within);
+    Steering { time, memory, reserved, is_gathering: false, course: run.course, saves_within }
 }
 
 impl Engine {

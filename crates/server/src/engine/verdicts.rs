@@ -1,5 +1,6 @@
 //! How a run's ending is told to its user.
 
+use dandori_model::checkpoint::{FOLDER, SAVED};
 use dandori_model::wire::{Ending, Exit};
 use dandori_model::{Cause, State, Verdict};
 use dandori_store::{Eviction, Run};
@@ -43,7 +44,18 @@ pub(super) fn judge(ending: Ending, run: Run, node: &str) -> (State, Verdict) {
             format!("It was ended on {node}: {}.", problem.trim_end_matches('.')),
             Some(exit),
         ),
-        Ending::Stopped(exit) if let Some(eviction) = run.eviction => evicted(eviction, node, Some(exit)),
+        Ending::Stopped(exit) if let Some(eviction) = run.eviction => {
+            let mut verdict = evicted(eviction, node, Some(exit));
+            let saving = run.saving.map(|saving| match saving.is_done {
+                true => " It saved a checkpoint to go on from.".into(),
+                false => format!(
+                    " It saved no checkpoint: on its signal it has {} to write to ${FOLDER} and exit with {SAVED}.",
+                    saving.within
+                ),
+            });
+            verdict.reason.iter_mut().for_each(|reason| reason.extend(saving.clone()));
+            verdict
+        }
         Ending::Stopped(exit) => {
             failure(Cause::NodeLost, format!("Node {node} was told to stop it as stale."), Some(exit))
         }

@@ -15,7 +15,7 @@ use crate::engine::Rules;
 use crate::learning::{self, Learning};
 use crate::shared::Shared;
 use crate::signals::Signals;
-use crate::{api, broker, chores, notices, revising, samples, steward, usage};
+use crate::{api, broker, chores, notices, replicas, revising, samples, steward, usage};
 
 pub struct Term {
     runtime: Runtime,
@@ -68,6 +68,9 @@ impl Term {
             inputs: Default::default(),
             blobs: Blobs::new(&config.files, bucket.clone()),
             transfers: Default::default(),
+            swarms: api::net::Swarms::new(&site.cluster)?,
+            replicas: Default::default(),
+            input_buckets: Arc::clone(&site.input_buckets),
             relay: Default::default(),
             agents: Default::default(),
             access: Default::default(),
@@ -93,6 +96,7 @@ impl Term {
         runtime.spawn(learning::refit(Arc::clone(&shared)));
         runtime.spawn(revising::revise(Arc::clone(&shared)));
         runtime.spawn(broker::trade(Arc::clone(&shared)));
+        runtime.spawn(replicas::keep(Arc::clone(&shared)));
         runtime.spawn(steward::tend(Arc::clone(&shared)));
         runtime.spawn(usage::keep(Arc::clone(&shared)));
         runtime.spawn(samples::keep(Arc::clone(&shared)));

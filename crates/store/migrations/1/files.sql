@@ -17,6 +17,7 @@ CREATE TABLE blobs (
     PRIMARY KEY (owner, hash)
 );
 CREATE INDEX blobs_by_review ON blobs (review) WHERE review IS NOT NULL;
+CREATE INDEX blobs_damaged ON blobs (owner, hash) WHERE is_damaged = 1;
 
 -- Written with the manifest, and so perhaps before the pieces have come.
 CREATE TABLE manifest_pieces (
@@ -51,3 +52,17 @@ CREATE TABLE job_results (
     PRIMARY KEY (job, task)
 );
 CREATE INDEX job_results_by_manifest ON job_results (owner, manifest, job);
+
+-- Further manifests that a job holds on to, such as its data sets and its tasks' checkpoints.
+CREATE TABLE job_files (
+    job BIGINT NOT NULL,
+    task BIGINT NOT NULL,
+    role TEXT NOT NULL,
+    -- Tells apart several of one role.
+    place BIGINT NOT NULL,
+    -- Of a data set, this may be another user than the job's.
+    owner TEXT NOT NULL,
+    manifest BLOB NOT NULL,
+    PRIMARY KEY (job, task, role, place)
+);
+CREATE INDEX job_files_by_manifest ON job_files (manifest, job);

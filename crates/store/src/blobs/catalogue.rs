@@ -70,12 +70,28 @@ impl Reader {
         self.sql.one(&query, values![job], |row| self.read_blob(row))
     }
 
-    pub fn job_has_manifest(&self, job: JobId, owner: &str, manifest: Hash) -> Result<bool> {
-        let query = "SELECT job FROM job_inputs WHERE job = $1 AND owner = $2 AND manifest = $3
-            UNION ALL SELECT job FROM (
-                SELECT job FROM job_results WHERE job = $1 AND owner = $2 AND manifest = $3 LIMIT 1
-            ) AS found";
-        Ok(self.sql.one(query, values![job, owner, &manifest], |row| row.number::<JobId>())?.is_some())
+    /// Among whose blobs it is, if this job of this user has such a manifest.
+    pub fn manifest_owner(&self, job: JobId, user: &str, manifest: Hash) -> Result<Option<String>> {
+        let query = "SELECT owner FROM job_inputs WHERE job = $1 AND owner = $2 AND manifest = $3
+            UNION ALL SELECT owner FROM (
+                SELECT owner FROM job_results WHERE job = $1 AND owner = $2 AND manifest = $3 LIMIT 1
+            ) AS found
+            UNION ALL SELECT owner FROM (
+                SELECT owner FROM job_files WHERE job = $1 AND manifest = $3 LIMIT 1
+            ) AS held";
+        self.sql.one(query, values![job, user, &manifest], |row| row.text().map(String::from))
+    }
+
+    /// Whether the owner has this manifest, and all its pieces.
+    pub fn is_complete(&self, owner: &str, manifest: Hash) -> Result<bool> {
+        Ok(self.manifest(owner, manifest)?.is_some() && self.missing_pieces(owner, manifest)?.is_empty())
+    }
+
+    /// The manifests of which a piece was found missing or changed, with their owners.
+    pub fn damaged_manifests(&self) -> Result<Vec<(String, Hash)>> {
+        let query = "SELECT DISTINCT p.owner, p.manifest FROM blobs b
+            JOIN manifest_pieces p ON p.owner = b.owner AND p.piece = b.hash WHERE b.is_damaged = 1";
+        self.sql.all(query, &[], |row| Ok((row.text()?.into(), self.read_hash(row)?)))
     }
 
     /// Of the tasks from `from` on that have ended, and only where the last attempt sent them.

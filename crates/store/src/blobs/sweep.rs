@@ -4,7 +4,7 @@
 use dandori_model::{JobId, Moment};
 
 use super::BlobName;
-use crate::sql::values;
+use crate::sql::{Value, values};
 use crate::{Reader, Result, Store};
 
 /// Blobs in one step, which holds up everything else.
@@ -31,6 +31,8 @@ impl Store {
                 EXISTS (SELECT 1 FROM manifest_pieces p WHERE p.owner = b.owner AND p.piece = b.hash AND b.is_manifest = 0)
                 OR EXISTS (SELECT 1 FROM job_inputs i WHERE i.owner = b.owner AND i.manifest = b.hash)
                 OR EXISTS (SELECT 1 FROM job_results r WHERE r.owner = b.owner AND r.manifest = b.hash)
+                OR EXISTS (SELECT 1 FROM job_files f WHERE f.manifest = b.hash AND f.owner = b.owner)
+                OR EXISTS (SELECT 1 FROM data_sets d WHERE d.manifest = b.hash AND d.owner = b.owner)
                 OR EXISTS (SELECT 1 FROM workspace_entries w WHERE w.owner = b.owner AND w.manifest = b.hash)
             THEN 'needed' ELSE 'unneeded' END, is_manifest, owner, hash FROM blobs b WHERE review <= $1 LIMIT $2";
         let due = sql.all(query, values![now, STEP], |row| {
@@ -75,21 +77,25 @@ impl Store {
 
     /// Drops some of a purged job's references, up to `most` of its tasks'. Says how many.
     pub(crate) fn release_files(&self, job: JobId, most: u32) -> Result<u32> {
-        let sql = self.writing()?;
-        let some_results = "FROM job_results WHERE job = $1
-            AND task IN (SELECT task FROM job_results WHERE job = $1 ORDER BY task LIMIT $2)";
-        let mut released = 0;
-        for (rows, values) in
-            [("FROM job_inputs WHERE job = $1", &values![job][..]), (some_results, values![job, most])]
-        {
-            let delete = format!("DELETE {rows} RETURNING owner, manifest");
-            let found = sql.all(&delete, values, |row| Ok((row.text()?.to_owned(), self.read_hash(row)?)))?;
-            for (owner, manifest) in &found {
-                self.renew_blob(owner, *manifest, Moment::from_micros(0))?;
-            }
-            released += found.len() as u32;
+        let mut released = self.release("job_inputs WHERE job = $1", values![job])?;
+        for table in ["job_results", "job_files"] {
+            let some = format!(
+                "{table} WHERE job = $1 AND task IN (SELECT task FROM {table} WHERE job = $1 ORDER BY task LIMIT $2)"
+            );
+            released += self.release(&some, values![job, most])?;
         }
         Ok(released)
+    }
+
+    /// Deletes the rows that follow `DELETE FROM`, and has their manifests reviewed. Says how many there were.
+    pub(crate) fn release(&self, rows: &str, values: &[Value<'_>]) -> Result<u32> {
+        let delete = format!("DELETE FROM {rows} RETURNING owner, manifest");
+        let found =
+            self.writing()?.all(&delete, values, |row| Ok((row.text()?.to_owned(), self.read_hash(row)?)))?;
+        for (owner, manifest) in &found {
+            self.renew_blob(owner, *manifest, Moment::from_micros(0))?;
+        }
+        Ok(found.len() as u32)
     }
 }
 

@@ -12,12 +12,12 @@ const KEYS_FILE_BYTES: u64 = 64 << 10;
 /// S3 takes keys of 1024 bytes, and ours need some of them.
 const PREFIX_BYTES: usize = 512;
 
-/// The `[s3]` table of the settings.
+/// The `[s3]` table of the settings, or one of `[[s3_inputs]]`.
 #[derive(Clone, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct BucketSettings {
     endpoint: String,
-    bucket: String,
+    pub(super) bucket: String,
     #[serde(default = "usual_region")]
     region: String,
     #[serde(default)]
@@ -28,6 +28,8 @@ pub struct BucketSettings {
     access_key: Option<Secret>,
     secret_key: Option<Secret>,
     keys_file: Option<PathBuf>,
+    /// Only for `[[s3_inputs]]`: who may read it. Everyone, if it is not given.
+    pub(super) users: Option<Vec<String>>,
 }
 
 /// What services without regions expect in a signature.
@@ -92,6 +94,10 @@ impl BucketSettings {
             ));
         }
         Ok(format!("{prefix}/"))
+    }
+
+    pub(super) fn has_keys(&self) -> bool {
+        self.access_key.is_some() || self.secret_key.is_some() || self.keys_file.is_some()
     }
 
     pub(super) fn credentials(&self) -> Result<Credentials, String> {

@@ -8,6 +8,7 @@ pub(super) const MIGRATIONS: &[&str] = &[concat!(
     include_str!("../../migrations/1/access.sql"),
     include_str!("../../migrations/1/files.sql"),
     include_str!("../../migrations/1/apps.sql"),
+    include_str!("../../migrations/1/data.sql"),
     include_str!("../../migrations/1/logins.sql"),
     include_str!("../../migrations/1/notices.sql"),
     include_str!("../../migrations/1/samples.sql"),

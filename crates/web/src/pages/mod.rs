@@ -4,10 +4,12 @@ mod account;
 mod admin;
 mod advice;
 mod apps;
+mod data;
 mod files;
 mod job_files;
 mod jobs;
 mod login;
+mod network;
 mod nodes;
 mod notices;
 mod overview;
@@ -25,7 +27,9 @@ pub fn routes() -> Routes {
         .merge(admin::routes())
         .merge(advice::routes())
         .merge(apps::routes())
+        .merge(data::routes())
         .merge(files::routes())
+        .merge(network::routes())
         .merge(job_files::routes())
         .merge(jobs::routes())
         .merge(login::routes())

@@ -8,7 +8,12 @@ use dandori_model::bridge::System;
 use super::AgentSettings;
 
 /// They tell of a machine that runs jobs itself.
-const NOT_FOR_A_BRIDGE: [&str; 11] = [
+const NOT_FOR_A_BRIDGE: [&str; 16] = [
+    "cache_size",
+    "replica_size",
+    "peer_port",
+    "probe_every",
+    "no_peers",
     "gpu_devices",
     "scratch",
     "address",

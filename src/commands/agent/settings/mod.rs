@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
+use dandori_agent::neighbourhood::Peering;
 use dandori_agent::sense::{HealthCheck, Lending, Terms};
 use dandori_agent::sleep::Sleeping;
 use dandori_bridge::outlet;
@@ -19,7 +20,7 @@ use serde_json::{Map, Value};
 
 use super::values::{
     Address, Argument, Cores, DeviceList, Folder, Label, MostJobs, MostPilots, OnReclaim, Partition, Pause,
-    ShellCommand, User,
+    PeerPort, ShellCommand, User,
 };
 
 const HEALTH_EVERY: Span = Span::seconds(30);
@@ -51,6 +52,22 @@ pub struct AgentSettings {
     /// By which other nodes reach this one [default: the one from which it reaches the server]
     #[arg(long, value_name = "HOST", help_heading = OFFER)]
     address: Option<Written<Address>>,
+
+    /// The most that each account's cache of inputs takes [default: a tenth of the scratch disk, up to 100G]
+    #[arg(long, value_name = "SIZE", help_heading = PEERS)]
+    cache_size: Option<Written<Size>>,
+    /// The most that replicas of data sets take, or 0 for none [default: likewise]
+    #[arg(long, value_name = "SIZE", help_heading = PEERS)]
+    replica_size: Option<Written<Size>>,
+    /// Listen for other nodes on this port and the next [default: any that are free]
+    #[arg(long, value_name = "PORT", help_heading = PEERS)]
+    peer_port: Option<Written<PeerPort>>,
+    /// The pause between two measurements of the way to another node [default: 5s]
+    #[arg(long, value_name = "SPAN", help_heading = PEERS)]
+    probe_every: Option<Written<Pause>>,
+    /// Neither listen for other nodes nor call them, and fetch everything from its source
+    #[arg(long, help_heading = PEERS)]
+    no_peers: bool,
 
     /// Take no work with less than this free on the agent's disks [default: 1G, or 1% of a small disk]
     #[arg(long, value_name = "SIZE", help_heading = HEALTH)]
@@ -120,6 +137,7 @@ pub struct AgentSettings {
 const OFFER: &str = "What it offers (remembered)";
 const BRIDGE: &str = "A bridge to another cluster (remembered)";
 const HEALTH: &str = "Health (remembered)";
+const PEERS: &str = "Data and other nodes (remembered)";
 const POWER: &str = "Power (remembered)";
 const LENDING: &str = "Lending a workstation (remembered)";
 
@@ -197,6 +215,13 @@ impl AgentSettings {
                 idle_load,
             }),
             watts_command: self.watts_command.map(|it| it.value.0),
+            cache_size: self.cache_size.map(|it| it.value),
+            peering: Peering {
+                is_apart: self.no_peers,
+                port: self.peer_port.map(|it| it.value.0),
+                step: self.probe_every.map(|it| it.value.0),
+                replica_size: self.replica_size.map(|it| it.value),
+            },
             share: self.share,
             scratch: self.scratch.map(|it| it.value.0),
             shared_folders: self.shared_folders.into_iter().map(|it| it.value.0).collect(),

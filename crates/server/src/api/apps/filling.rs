@@ -92,8 +92,8 @@ fn fill(
     let draft = form.draft(&shared.read_now(|reader| look_up(reader, user, &paths))?)?;
     let staging = Staging {
         paths: paths.iter().map(|path| format!("{INPUT_PREFIX}{path}").as_str().into()).collect(),
-        inputs: None,
         collect: draft.collect.clone(),
+        ..Staging::default()
     };
     let mut submission = stated(filling.key, &filling.overrides, draft.program.clone(), staging)?;
     draft.complete(&mut submission, false);

@@ -28,9 +28,13 @@ const PAGE: u32 = 250;
 /// For a job's token: what its run is to fetch and to bring back.
 #[utoipa::path(get, path = "/v1/run/files", responses((status = OK, body = RunFiles)))]
 pub async fn run_files(State(shared): App, caller: Caller) -> Result<Json<RunFiles>> {
-    let (job, _) = run_of(&caller)?;
-    let staging = shared.read(move |reader| Ok(reader.spec(job)?.launch.staging)).await?;
-    Ok(Json(RunFiles { job, staging: staging.unwrap_or_default() }))
+    let ((job, _), task) = (run_of(&caller)?, caller.task);
+    let files = shared.read(move |reader| {
+        let launch = reader.spec(job)?.launch;
+        let saved = if launch.checkpoint.is_some() { reader.checkpoint(job, task)? } else { None };
+        Ok(RunFiles { job, staging: launch.staging.unwrap_or_default(), saved })
+    });
+    files.await.map(Json)
 }
 
 /// A page of what `collect` has brought back from a job, or from one task.
@@ -79,8 +83,17 @@ pub async fn manifest(
     caller: Caller,
     Path((job, hash)): Path<(JobId, Hash)>,
 ) -> Result<Response> {
+    send_manifest(shared, hash, move |reader| owner_of(reader, &caller, job, hash)).await
+}
+
+/// `owner` says among whose blobs it is, or refuses.
+pub async fn send_manifest(
+    shared: Arc<Shared>,
+    hash: Hash,
+    owner: impl FnOnce(&Reader) -> Result<String> + Send + 'static,
+) -> Result<Response> {
     let found = shared.read(move |reader| {
-        let owner = owner_of(reader, &caller, job, hash)?;
+        let owner = owner(reader)?;
         Ok((reader.manifest(&owner, hash)?.ok_or_else(damaged)?, owner))
     });
     let (blob, owner) = found.await?;
@@ -97,8 +110,17 @@ pub async fn contents(
     Path((job, hash)): Path<(JobId, Hash)>,
     Query(query): Query<ContentsQuery>,
 ) -> Result<Response> {
+    send_contents(shared, hash, query, move |reader| owner_of(reader, &caller, job, hash)).await
+}
+
+pub async fn send_contents(
+    shared: Arc<Shared>,
+    hash: Hash,
+    query: ContentsQuery,
+    owner: impl FnOnce(&Reader) -> Result<String> + Send + 'static,
+) -> Result<Response> {
     let found = shared.read(move |reader| {
-        let owner = owner_of(reader, &caller, job, hash)?;
+        let owner = owner(reader)?;
         Ok((reader.pieces(&owner, hash, query.from, query.count.unwrap_or(u32::MAX))?, owner))
     });
     let (pieces, owner) = found.await?;
@@ -114,11 +136,10 @@ pub async fn contents(
 fn owner_of(reader: &Reader, caller: &Caller, job: JobId, manifest: Hash) -> Result<String> {
     let (job, _) = views::find(reader, job.into())?;
     caller.may_use(&job)?;
-    if !reader.job_has_manifest(job.id, &job.user, manifest)? {
+    reader.manifest_owner(job.id, &job.user, manifest)?.ok_or_else(|| {
         let message = format!("job {} has no such files; a later attempt may have replaced them", job.id);
-        return Err(Failure::new(StatusCode::NOT_FOUND, message));
-    }
-    Ok(job.user)
+        Failure::new(StatusCode::NOT_FOUND, message)
+    })
 }
 
 async fn stream(shared: Arc<Shared>, owner: String, pieces: Vec<Piece>, kind: &str) -> Result<Response> {

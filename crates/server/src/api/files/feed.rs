@@ -35,6 +35,7 @@ fn mark_damaged(shared: &Shared, owner: &str, blob: &BlobRecord) -> Failure {
         log::error!("the stored file {} of {owner} is missing or damaged", blob.hash);
         let (owner, hash) = (owner.to_owned(), blob.hash);
         drop(shared.driver.change(move |core| Ok(core.store.mark_damaged(&owner, hash, &name)?)));
+        shared.signals.replicas.notify_one();
     }
     damaged()
 }

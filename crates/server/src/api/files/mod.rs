@@ -1,7 +1,8 @@
 //! The files of staged jobs. A sender posts a manifest, and then the pieces that the answer asks for. Nothing is
 //! found by its hash alone: only among the caller's own blobs, or through a job.
 
-mod download;
+mod checkpoint;
+pub(super) mod download;
 pub(super) mod feed;
 pub(super) mod serve;
 mod tree;
@@ -30,6 +31,7 @@ pub fn routes() -> Routes {
         .routes(routes!(upload::manifest))
         .routes(routes!(upload::piece))
         .routes(routes!(download::run_files, upload::results))
+        .routes(routes!(checkpoint::save))
         .routes(routes!(download::results))
         .routes(routes!(download::manifest))
         .routes(routes!(download::contents))
@@ -57,7 +59,7 @@ impl Transfers {
 pub fn attach(core: &mut Core, caller: &Caller, job: JobId, launch: &Launch) -> Result<()> {
     let Some(inputs) = launch.staging.as_ref().and_then(|staging| staging.inputs) else { return Ok(()) };
     let (owner, hash) = (&caller.user, inputs.manifest);
-    if core.store.manifest(owner, hash)?.is_none() || !core.store.missing_pieces(owner, hash)?.is_empty() {
+    if !core.store.is_complete(owner, hash)? {
         return Err(Failure::new(
             StatusCode::GONE,
             "the server does not have all of the job's inputs; send them again",
@@ -105,7 +107,7 @@ pub(super) fn hash_of_manifest(json: &[u8]) -> Hash {
     Hash(blake3::derive_key(MANIFEST_CONTEXT, json))
 }
 
-fn run_of(caller: &Caller) -> Result<(JobId, RunId)> {
+pub(super) fn run_of(caller: &Caller) -> Result<(JobId, RunId)> {
     caller
         .job
         .zip(caller.run)

@@ -165,7 +165,7 @@ async fn begin(shared: &Arc<Shared>, hash: Hash, size: Size, life: Span) -> Resu
     draft.await
 }
 
-async fn take_piece(shared: &Arc<Shared>, owner: String, hash: Hash, body: &Unread) -> Result<Piece> {
+pub async fn take_piece(shared: &Arc<Shared>, owner: String, hash: Hash, body: &Unread) -> Result<Piece> {
     let deadline = Instant::now() + LONGEST_UPLOAD;
 
     let (name, mut draft) = begin(shared, hash, Size::ZERO, DRAFT_LIFE).await?;

@@ -27,7 +27,7 @@ impl Engine {
         let (id, request) = (self.next_job(), self.within_queue(submission.request, &submission.placement));
         let volume = submission.launch.whereabouts.as_ref().map(|it| it.volume.clone());
         let terms = Terms::new(submitter.user, submitter.account, request, &submission.placement, volume)
-            .with_terminal(submission.launch.terminal);
+            .launched_as(&submission.launch);
         let after: BTreeSet<_> =
             submission.after.iter().map(|it| it.job).filter(|&job| self.is_unfinished(job)).collect();
         let (tasks, max_running) = count(&submission.tasks);
