@@ -21,14 +21,16 @@ fn cluster(prefix: &str) -> (Cluster, String) {
     (cluster, format!("s3://{bucket}/{prefix}"))
 }
 
-/// `key` is escaped as in a URL.
+/// `key` is escaped as in a URL. A new service may refuse the first writes while it makes room.
 fn put(cluster: &Cluster, file: &str, key: &str) {
     let [endpoint, bucket, access, secret] = ["ENDPOINT", "BUCKET", "ACCESS_KEY", "SECRET_KEY"].map(rig);
     let signed = format!(
         "--aws-sigv4 aws:amz:us-east-1:s3 --user {access}:{secret} -H 'x-amz-content-sha256: UNSIGNED-PAYLOAD'"
     );
     cluster
-        .shell(&format!("curl -sS --fail --noproxy '*' {signed} -T {file} {endpoint}/{bucket}/{key}"))
+        .shell(&format!(
+            "curl -sS --fail --retry 5 --noproxy '*' {signed} -T {file} {endpoint}/{bucket}/{key}"
+        ))
         .ok();
 }
 

@@ -43,7 +43,10 @@ fn a_node_fetches_from_its_peer_and_not_from_the_server() {
 fn a_job_goes_to_the_node_that_has_its_inputs() {
     let (cluster, _agents, _) = with_a_holder("");
     write_large(&cluster, "other", SIZE >> 20);
-    cluster.dandori("run --node b --input other -- true").ok();
+    // Once the program is known to be short, no difference in the nodes' speed outweighs a fetch.
+    for _ in 0..3 {
+        cluster.dandori("run --node b --input other -- printenv DANDORI_NODE").ok();
+    }
     let node = |input| cluster.dandori(&format!("run --input {input} -- printenv DANDORI_NODE")).ok().text();
     assert_eq!([node("data:big"), node("other")], ["a\n", "b\n"]);
 }

@@ -94,8 +94,6 @@ fn what_cannot_be_staged_is_refused_and_predict_sends_nothing() {
         ("--input /", 1, "cannot send all of"),
         ("--input /dev/null", 1, "it is not a file, a folder or a link"),
         ("--input deep", 1, "over the limit of 64 names"),
-        ("--input data:genome", 2, "--input data: is not supported"),
-        ("--input s3://bucket/key", 2, "--input s3:// is not supported"),
         ("--each-line lines --input {}", 2, "every task gets the same inputs"),
         ("--collect ../out", 2, "leads out of the job's scratch folder"),
         ("--collect /tmp/out", 2, "leads out of the job's scratch folder"),

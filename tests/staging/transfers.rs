@@ -65,7 +65,8 @@ fn transfers_ride_out_a_server_that_is_killed() {
             server.kill();
             cluster.open("end");
             let is_sending = |pid: &u32| {
-                fs::read(format!("/proc/{pid}/cmdline")).is_ok_and(|it| it.ends_with(b"__stage\0out\0"))
+                fs::read_to_string(format!("/proc/{pid}/cmdline"))
+                    .is_ok_and(|it| it.contains("__stage\0out\0"))
             };
             eventually("the node is sending", || cluster.processes(), |pids| pids.iter().any(is_sending));
             server = cluster.start_server("");

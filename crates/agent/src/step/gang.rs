@@ -37,7 +37,7 @@ pub struct Ranks {
 
 /// Whether the job has its own say in where ranks go. An MPI refuses to be told twice.
 pub fn places_ranks(launch: &Launch) -> bool {
-    const FLAGS: [&str; 20] = [
+    const FLAGS: [&str; 21] = [
         "map-by",
         "rank-by",
         "npernode",
@@ -58,6 +58,7 @@ pub fn places_ranks(launch: &Launch) -> bool {
         "rf",
         "rankfile",
         "nolocal",
+        "oversubscribe",
     ];
     let script = if let Program::Script { text, .. } = &launch.program { &text.0[..] } else { &[] };
     let command = launch.program.words().into_iter().map(|word| word.0).collect::<Vec<_>>().join(&b' ');
@@ -147,10 +148,10 @@ impl Layout<'_> {
 
     /// Version 4 has `OMPI_` names for its runtime, and version 5 has `PRTE_` ones.
     fn open_mpi(&self) -> io::Result<Vec<Default>> {
-        let hosts = self.slots("hosts.openmpi", |place, name, ranks| {
-            let name = if place == 0 { "localhost" } else { name };
-            // It refuses a host whose slots are given twice, and counts one for each line that gives none.
-            if self.ranks.order.is_some() { name.into() } else { format!("{name} slots={ranks}") }
+        let hosts = self.slots("hosts.openmpi", |place, name, ranks| match self.ranks.order {
+            // Its sequential mapper knows no `localhost`, and counts a slot for each line that gives none.
+            Some(_) => name.into(),
+            None => format!("{} slots={ranks}", if place == 0 { "localhost" } else { name }),
         })?;
         let binding = if self.is_bound { "core:overload-allowed,if-supported" } else { "none" };
         let mut defaults = vec![
