@@ -264,6 +264,6 @@ fn the_traffic_of_a_traced_run_places_the_ranks_of_the_next() {
     assert_eq!(places("", "-npernode 2"), "0011");
 
     // The same program, built for the other MPI.
-    cluster.shell("mpicc.mpich -o pairs pairs.c && ln -sf /usr/bin/mpirun.mpich mpirun").ok();
+    cluster.shell("mpicc.mpich -o pairs pairs.c && ln -sf /usr/bin/mpirun.mpich mpirun && ln -s /usr/bin/hydra_pmi_proxy").ok();
     assert_eq!(places("", ""), "0101");
 }
