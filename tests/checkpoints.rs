@@ -6,8 +6,8 @@ use crate::support::{Cluster, Process, assert_contains, eventually};
 
 /// Counts its lives in its checkpoint, and logs each with its node. It ends once there is a file `end`.
 const COUNTER: &str = r#"
-life=$(($(cat "$DANDORI_CHECKPOINT/life" 2>/dev/null || echo 0) + 1))
-trap 'echo $life > "$DANDORI_CHECKPOINT/life"; exit 75' USR1
+life=$(($(cat "$DANDORI_CHECKPOINT/latest" 2>/dev/null || echo 0) + 1))
+trap 'echo $life > "$DANDORI_CHECKPOINT/life"; ln -sf "$DANDORI_CHECKPOINT/life" "$DANDORI_CHECKPOINT/latest"; exit 75' USR1
 echo "$life $DANDORI_NODE" >> "$1/lives"
 echo $life > part-$life
 until [ -e "$1/end" ]; do sleep 0.05; done

@@ -73,7 +73,7 @@ fn the_server_and_a_replica_mend_each_other() {
     cluster.dandori("data share big --copies 0").ok();
     eventually(
         "the server has it again",
-        || cluster.dandori("data get big --to copy"),
+        || cluster.dandori("data get big --to copy --overwrite"),
         |got| got.status.success(),
     );
     assert_eq!(cluster.shell("cksum < copy").text(), sum);

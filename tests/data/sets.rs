@@ -24,6 +24,8 @@ fn a_file_or_a_folder_arrives_under_its_name_in_a_job_and_anywhere_by_get() {
     cluster.dandori("data get genome --to deep/down/g.fa").ok();
     cluster.dandori("data get genome --to deep/").ok();
     cluster.dandori("data get data:pictures --to copy").ok();
+    cluster.dandori("data get pictures --to copy").fails(1, "--overwrite");
+    cluster.dandori("data get pictures --to copy --overwrite").ok();
     assert_eq!(
         ["deep/down/g.fa", "deep/genome", "copy/a/1.txt"].map(|it| cluster.read(it)),
         ["ACGT\n", "ACGT\n", "one\n"]

@@ -21,6 +21,8 @@ fn hosts_are_grouped_by_their_delays_however_the_file_was_saved() {
         format!("\u{feff}Round trips\r\n\r\n{}", delays.replace(',', ";").replace('\n', "\r\n")),
     );
     cluster.shell("gzip -k clean.csv").ok();
+    cluster.write("pairs.csv", matrix(4, |a, b| if a / 2 == b / 2 { 2 } else { 50 }));
+    assert_eq!(cluster.json("net groups --matrix pairs.csv")["groups"], json!([[0, 1], [2, 3]]));
     for flags in ["clean.csv", "clean.csv --groups 3", "saved.csv", "clean.csv.gz"] {
         assert_eq!(
             cluster.json(&format!("net groups --matrix {flags}"))["groups"],
@@ -47,9 +49,13 @@ fn ranks_that_talk_share_a_node_and_the_heaviest_traffic_between_switches_gets_a
 #[test]
 fn a_bad_matrix_is_refused_with_its_line() {
     let cluster = Cluster::new();
-    for (text, complaint) in
-        [("0,1,2\n1,0\n2,1,0\n", "line 2"), ("0,1\n-1,0\n", "negative"), ("", "no numbers")]
-    {
+    let totalled = "host,a,b\na,0,1\nb,1,0\nTotal,1,1\n";
+    for (text, complaint) in [
+        (totalled, "totals"),
+        ("0,1,2\n1,0\n2,1,0\n", "line 2"),
+        ("0,1\n-1,0\n", "negative"),
+        ("", "no numbers"),
+    ] {
         cluster.write("bad.csv", text);
         cluster.dandori("net groups --matrix bad.csv").fails(1, complaint);
         cluster.dandori("net plan --traffic bad.csv --ranks-per-node 2").fails(1, complaint);

@@ -109,11 +109,8 @@ fn add(
             }
             Err(why) if is_named => bail!("cannot send {file:?}: {why}"),
             Err(why) => {
-                let hint = if metadata.is_symlink() {
-                    "; name it with --input to send what it points to"
-                } else {
-                    ""
-                };
+                let hint =
+                    if metadata.is_symlink() { "; name it by itself to send what it points to" } else { "" };
                 left_out.insert(path.clone(), format!("{:?} is not sent: {why}{hint}", OsText(path)));
             }
         }

@@ -484,6 +484,9 @@ pub struct NodeRecord {
     pub waits: Vec<Waited>,
     #[serde(default)]
     pub power: PowerRecord,
+    /// The bytes in a second at which it has lately fetched from the server.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fetch_rate: Option<u64>,
 }
 
 impl NodeRecord {
@@ -502,6 +505,7 @@ impl NodeRecord {
             is_removed: false,
             waits: Vec::new(),
             power: PowerRecord::default(),
+            fetch_rate: None,
         }
     }
 

@@ -29,11 +29,14 @@ pub struct Get {
     /// What the file or folder is to be called. A file goes into a folder of that name [default: NAME]
     #[arg(long, value_name = "PATH", value_hint = ValueHint::AnyPath)]
     to: Option<PathBuf>,
+    /// Write over what is there. Files that the data set does not have stay. Inside a job this is the default
+    #[arg(long)]
+    overwrite: bool,
     #[command(flatten)]
     format: Format,
 }
 
-pub fn get(Get { name, to, format }: Get) -> Result<ExitCode> {
+pub fn get(Get { name, to, overwrite, format }: Get) -> Result<ExitCode> {
     let connection = Connection::open()?;
     let link = Transfer::new(&connection);
     let Reading { contents, moves_to } = link.persist(|client| client.begin_read(&name))?;
@@ -48,6 +51,10 @@ pub fn get(Get { name, to, format }: Get) -> Result<ExitCode> {
     let delivery = source.delivery(None)?;
     let is_folder = delivery.manifest().entries.first().is_some_and(|top| top.kind == EntryKind::Folder);
     let to = target(to, &name, is_folder)?;
+    let is_taken = to.read_dir().map_or(to.exists(), |mut entries| entries.next().is_some());
+    if is_taken && !overwrite && std::env::var_os("DANDORI_JOB").is_none() {
+        bail!("{to:?} is there already; remove it, choose another place with --to, or give --overwrite");
+    }
     let Some((folder, own)) = to.parent().zip(to.file_name()) else {
         bail!("cannot write to {to:?}; name a folder in it")
     };

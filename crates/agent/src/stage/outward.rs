@@ -55,7 +55,22 @@ fn save(server: &Server, folder: &Path, results: Option<Parcel>) -> Result<()> {
     if folder.read_dir()?.next().is_none() {
         return Ok(());
     }
+    relate_links(folder, folder, Path::new(""))?;
     let state = dandori_files::send(server, &dandori_files::inputs(folder, &[".".into()])?, Purpose::Inputs)?;
     let saved = Saved { state: state.manifest, results: results.map(|parcel| parcel.manifest) };
     Ok(server.persist(|client| client.save_checkpoint(&saved))?)
+}
+
+/// A link into the folder by its whole path would lead nowhere on the next node. `up` leads from `folder` to `top`.
+fn relate_links(top: &Path, folder: &Path, up: &Path) -> std::io::Result<()> {
+    for entry in folder.read_dir()? {
+        let (path, kind) = entry.and_then(|it| Ok((it.path(), it.file_type()?)))?;
+        if kind.is_dir() {
+            relate_links(top, &path, &up.join(".."))?;
+        } else if let Some(inside) = path.read_link().ok().as_ref().and_then(|it| it.strip_prefix(top).ok()) {
+            std::fs::remove_file(&path)?;
+            std::os::unix::fs::symlink(Path::new(".").join(up).join(inside), &path)?;
+        }
+    }
+    Ok(())
 }

@@ -9,6 +9,8 @@ use super::{Count, Delays, Mean, Method};
 const PIVOTS: usize = 4;
 /// A side with fewer hosts may be tight by chance.
 const TELLING_SIZE: usize = 3;
+/// Two lone hosts have no delay within to go by. It is taken to be this many times the noise.
+const LONE: f64 = 2.0;
 
 pub(super) struct Cut {
     pub sides: Vec<Vec<usize>>,
@@ -50,10 +52,11 @@ impl Cut {
                 halves.reassign(Aim::Compact);
             }
             let worth = match (count, method) {
-                (Count::AsNeeded(apart), _) => {
-                    Some(apart.margin(halves.between(0, 1).get()?, within(&halves.groups)))
-                        .filter(|it| *it > 0.0)?
-                }
+                (Count::AsNeeded(apart), _) => Some(apart.margin(
+                    halves.between(0, 1).get()?,
+                    within(&halves.groups).unwrap_or(LONE * apart.floor),
+                ))
+                .filter(|it| *it > 0.0)?,
                 (_, Method::SplitAlone) => variance,
                 _ => whole.scatter() - halves.groups.iter().map(|it| it.scatter()).sum::<f64>(),
             };
@@ -66,10 +69,10 @@ impl Cut {
 }
 
 /// That of the tighter side, since the other may still hold several sites.
-fn within(sides: &[Group]) -> f64 {
+fn within(sides: &[Group]) -> Option<f64> {
     let pooled = sides.iter().fold(Mean::default(), |mean, side| mean.with(side.within));
     let telling = sides.iter().filter(|it| it.size >= TELLING_SIZE).map(|it| it.within);
-    telling.chain([pooled]).filter_map(Mean::get).reduce(f64::min).unwrap_or(0.0)
+    telling.chain([pooled]).filter_map(Mean::get).reduce(f64::min)
 }
 
 /// Sorts hosts by their numbers and cuts where the variance between the classes, times their size, is largest.

@@ -62,10 +62,19 @@ impl Layout {
             let is_spare = rows.len() - at > columns;
             let is_header = names == 1 && rows.len() - at == width && row.numbers.len() == columns;
             let is_words = !row.has_numbers() && (row.first.is_empty() || row.starts_with_name());
-            is_words || is_spare && (is_header || !row.starts_with_number())
+            let is_like_the_rest = names == 1 && row.numbers.len() == width && !heads(rows, at);
+            is_words || is_spare && !is_like_the_rest && (is_header || !row.starts_with_number())
         };
         Self { headings: rows.iter().enumerate().take_while(is_heading).count(), names, columns }
     }
+}
+
+/// Whether a row that has a name and all its numbers could be a header whose columns are numbered.
+fn heads(rows: &[Row], at: usize) -> bool {
+    let numbers = &rows[at].numbers[1..];
+    let follows_header = rows[..at].iter().any(|row| row.numbers.len() >= numbers.len().max(2));
+    let counts = numbers.iter().all(|it| it.fract() == 0.0) && numbers.is_sorted_by(|a, b| a < b);
+    counts && !follows_header
 }
 
 /// Whether the first column counts the rows, as pandas and R write it. Such a column could as well be data, so the

@@ -150,8 +150,7 @@ impl Engine {
                 .map(|it| it.running)
                 .collect();
             let must_pause = wishes.contains(&Meanwhile::Suspend);
-            let is_paused_by_user = run.course == Course::Suspend && !run.yields_to_owner;
-            let moves = must_pause && !is_paused_by_user && self.could_move(id, node);
+            let moves = must_pause && self.could_move(id, node);
             if wishes.contains(&Meanwhile::Requeue) || moves {
                 self.evict(now, id, Eviction::Owner);
             } else if must_pause && run.waits_behind_bridge() {

@@ -52,8 +52,11 @@ impl Engine {
     /// Whether the run can save, and has somewhere else to go on. Otherwise it is better left where it is.
     pub(super) fn could_move(&self, id: RunId, from: NodeId) -> bool {
         let Some((job, ..)) = self.run(id).filter(|(job, ..)| job.is_movable()) else { return false };
-        let wanted = job.request.node_count() as usize;
-        self.hosts_for(job.id).filter(|node| node.record.id != from).take(wanted).count() == wanted
+        let is_paused_by_user =
+            self.task_of(id).is_some_and(|(_, run)| run.course == Course::Suspend && !run.yields_to_owner);
+        let (wanted, others) =
+            (job.request.node_count() as usize, self.hosts_for(job.id).filter(|node| node.record.id != from));
+        !is_paused_by_user && others.take(wanted).count() == wanted
     }
 
     pub fn is_requeued(&self, id: RunId) -> bool {

@@ -69,7 +69,7 @@ fn row(visit: &Visit, DataStatus { set, replicas, reads, last_read, is_damaged }
     html! {
         tr id={ "data-" (set.name) } {
             td {
-                strong { (set.name) } @if *is_damaged { " " span.badge.failed { "damaged" } }
+                strong.wrapped { (set.name) } @if *is_damaged { " " span.badge.failed { "damaged" } }
                 small { "Put by " (set.owner) " " (visit.clock.relative(set.updated)) }
             }
             td.number { (set.size) small { (counted(set.files, "file")) } }

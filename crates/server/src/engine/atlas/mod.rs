@@ -47,8 +47,6 @@ struct Neighbour {
     suspected: BTreeSet<Hash>,
     /// What each account's cache holds.
     cached: BTreeMap<String, Vec<Content>>,
-    /// In bytes a second.
-    rate_from_server: Option<f64>,
 }
 
 /// The engine's part of a briefing.
@@ -215,14 +213,14 @@ impl Engine {
     pub fn find_nodes(&self, query: &Query) -> Result<Found, Invalid> {
         self.check_node_names(&query.near.iter().cloned().collect())?;
         let findings = self.findings();
-        let describe = |Node { record, runs, .. }: &Node| Attributes {
+        let describe = |node @ Node { record, runs, .. }: &Node| Attributes {
             name: record.name.clone(),
             cpus: record.capacity.cpus,
             memory: record.capacity.memory,
             gpus: record.traits.gpus.len() as u32,
             gpu_model: record.traits.gpus.first().and_then(|gpu| gpu.model.clone()),
             labels: record.each_label().map(|(key, value)| (key.clone(), value.clone())).collect(),
-            is_busy: !runs.is_empty(),
+            is_busy: !runs.is_empty() || !node.takes_work(),
         };
         let attributes = Vec::from_iter(findings.iter().map(|(node, _)| describe(node)));
         let origin = findings.iter().find(|(node, _)| Some(&node.record.name) == query.near.as_ref());

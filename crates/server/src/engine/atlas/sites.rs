@@ -56,11 +56,12 @@ fn mean(values: &[f64]) -> Option<f64> {
 impl Engine {
     /// A node has fetched so much from the server, in this long.
     pub fn note_rate(&mut self, id: NodeId, size: Size, time: Span) {
-        let Some(neighbour) = self.atlas.neighbours.get_mut(&id) else { return };
+        let Some(record) = self.nodes.get_mut(&id).map(|node| &mut node.record) else { return };
         if size >= LEAST_MEASURED && time > Span::ZERO {
             let rate = size.0 as f64 / time.as_seconds();
-            neighbour.rate_from_server =
-                Some(neighbour.rate_from_server.map_or(rate, |old| old + WEIGHT * (rate - old)));
+            let mean = record.fetch_rate.map_or(rate, |old| old as f64 + WEIGHT * (rate - old as f64));
+            record.fetch_rate = Some((mean as u64).max(1));
+            self.changes.nodes.insert(id, record.clone());
             (self.atlas.has_news, self.atlas.surveyed.1) = (true, true);
         }
     }
@@ -85,7 +86,7 @@ impl Engine {
             };
             let (nodes, rates) = found.entry(place).or_default();
             *nodes += 1;
-            rates.extend(neighbour.rate_from_server);
+            rates.extend(self.nodes.get(id).and_then(|node| node.record.fetch_rate).map(|it| it as f64));
             for (other, link) in &neighbour.said.findings.links {
                 if let Some((to, rate)) = places.get(&**other).zip(link.bytes_per_second) {
                     links.entry(to).or_default().entry(place).or_default().push(rate.into());
