@@ -66,7 +66,7 @@ fn sent_by_source() -> Result<f64> {
 }
 
 fn limit(host: &str, megabits: f64) -> Result<()> {
-    let rate = format!("root tbf rate {megabits}mbit burst 16kb latency 50ms");
+    let rate = format!("root tbf rate {megabits}mbit burst 128kb latency 50ms");
     for line in
         [format!("qdisc replace dev to-{host} {rate}"), format!("-n {host} qdisc replace dev eth0 {rate}")]
     {

@@ -111,7 +111,8 @@ add_host() {
 }
 
 # limit DEVICE RATE [-n HOST]: what leaves by the device is held to the rate.
-limit() { tc "${@:3}" qdisc replace dev "$1" root tbf rate "$2" burst 16kb latency 50ms; }
+# A burst below 64K has the kernel cut every segment into packets, and a few fast links then use up the cores.
+limit() { tc "${@:3}" qdisc replace dev "$1" root tbf rate "$2" burst 128kb latency 50ms; }
 
 main() {
     [[ $# == 2 && ($1 == up || $1 == down) ]] || die "usage: $RIG up|down DIR"
