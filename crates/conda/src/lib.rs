@@ -1,0 +1,1 @@
+//! Solving, building and keeping conda environments.

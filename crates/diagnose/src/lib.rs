@@ -1,0 +1,1 @@
+//! Comparing a failed run with good ones.

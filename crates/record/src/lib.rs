@@ -1,0 +1,1 @@
+//! Recording a command's calls with uftrace or strace.
