@@ -7,7 +7,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 use dandori_model::api::Action;
 
 use crate::commands::{
-    access, actions, advise, agent, apps, backtest, cluster, daemons, data, forecast, get, history, jobs,
+    access, actions, advise, agent, apps, backtest, cluster, daemons, data, diagnose, images, status, forecast, get, history, jobs,
     logs, net, node, notices, policy, power, predict, replay, run, show, slurm, steps, storage, submit,
     survey, up, usage, wait, what_if, workspace,
 };
@@ -226,6 +226,25 @@ pub enum Command {
     #[command(subcommand, after_help = examples!["dandori net groups", "dandori net find --gpus 1", "dandori net plan 12"])]
     Net(net::Command),
 
+    /// Reserve nodes as a virtual cluster with the packages that you name, and run commands in it
+    #[command(subcommand, after_help = examples![
+        "dandori cluster create sim --nodes 4 --packages openmpi,python=3.12",
+        "dandori cluster exec sim -- mpirun ./model",
+        "dandori submit --cluster sim job.sh",
+    ])]
+    Cluster(cluster::Command),
+
+    /// Show the conda environments that nodes keep, and the time that they have saved
+    #[command(after_help = examples!["dandori images", "dandori images --builds", "dandori images --lock 12 > lock.txt"])]
+    Images(images::Images),
+
+    /// Compare a failed or hung run with good ones, and rank what differs: calls, output, nodes and parameters
+    #[command(after_help = examples![
+        "dandori diagnose 12",
+        "dandori diagnose --import bad.json --good good-1.json good-2.json",
+    ])]
+    Diagnose(diagnose::Diagnose),
+
     #[command(flatten)]
     Apps(apps::Command),
     #[command(flatten)]
@@ -320,7 +339,7 @@ pub enum BacktestCommand {
 impl Command {
     /// `run` and `exec` leave the ordinary statuses to their command.
     pub fn failure_status(&self) -> ExitCode {
-        if matches!(self, Self::Run(_) | Self::Steps(_)) {
+        if matches!(self, Self::Run(_) | Self::Steps(_) | Self::Cluster(cluster::Command::Exec { .. })) {
             ExitCode::from(run::OWN_FAILURE)
         } else {
             ExitCode::FAILURE
@@ -358,7 +377,7 @@ impl Command {
             Self::Backtest(BacktestCommand::Load(flags)) => done(backtest::load(flags)),
             Self::Replay(flags) => done(replay::replay(flags)),
             Self::WhatIf(flags) => done(what_if::what_if(flags)),
-            Self::Status(format) => done(cluster::status(format)),
+            Self::Status(format) => done(status::status(format)),
             Self::Nodes(format) => done(node::list(format)),
             Self::Node(command) => done(command.execute()),
             Self::Power(flags) => done(power::power(flags)),
@@ -372,6 +391,9 @@ impl Command {
             Self::Access(command) => command.execute(),
             Self::Data(command) => command.execute(),
             Self::Net(command) => done(command.execute()),
+            Self::Cluster(command) => command.execute(),
+            Self::Images(flags) => done(images::images(flags)),
+            Self::Diagnose(flags) => done(diagnose::diagnose(flags)),
             Self::Apps(command) => command.execute(),
             Self::Notices(command) => command.execute(),
             Self::Usage(command) => command.execute(),

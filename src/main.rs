@@ -25,6 +25,8 @@ fn main() -> ExitCode {
         Some(dandori_agent::KEEPER_ARGUMENT) => return dandori_agent::keeper_main(),
         Some(dandori_agent::stage::ARGUMENT) => return dandori_agent::stage::main(),
         Some(dandori_agent::step::ARGUMENT) => return dandori_agent::step::main(),
+        Some(dandori_agent::within::ARGUMENT) => return dandori_agent::within::main(),
+        Some(dandori_agent::hold::ARGUMENT) => return dandori_agent::hold::main(),
         Some(commands::slurm::srun::ARGUMENT) => return commands::slurm::srun::in_job(),
         Some(commands::slurm::srun::node::ARGUMENT) => return commands::slurm::srun::node::main(),
         Some(dandori_bridge::allocation::ARGUMENT) => return dandori_bridge::allocation::main(),

@@ -1,115 +1,184 @@
-//! `status` and `node token`.
+//! `cluster`: virtual clusters.
 
-use anyhow::Result;
-use clap::Args;
-use console::style;
-use dandori_client::Client;
-use dandori_model::access::Reach;
-use dandori_model::api::{InvitationRequest, Status};
-use dandori_model::{JoinToken, Pin, Span};
-use serde::Serialize;
-use serde_json::json;
+use std::process::ExitCode;
+use std::time::Duration;
 
-use crate::connection::Connection;
-use crate::host;
-use crate::output::{self, Format, Table, note, say, words};
+use anyhow::{Context, Result, bail};
+use clap::{Args, Subcommand};
+use dandori_model::api::{Action, ActionRequest, Selection, WaitRequest};
+use dandori_model::cluster::{ClusterState, VirtualCluster};
+use dandori_model::{JobId, Span};
+
+use super::steps::exec::{Exec, StepFlags, exec};
+use crate::cli::examples;
+use crate::connection::{Connection, Patience};
+use crate::output::{self, Format, Table, note, progress, say, words};
+use crate::submission::{self, cluster::ClusterFlags};
+
+/// Between two looks at one that is being made.
+const GLANCE: Duration = Duration::from_millis(200);
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Reserve whole nodes, and build an environment on all of them
+    ///
+    /// It waits in the queue as a job does, and is charged as one for as long as it lasts. Its commands run in this
+    /// folder, or with --stage in a scratch folder on each node.
+    #[command(after_help = examples!["dandori cluster create sim --nodes 4 --packages openmpi,python=3.12 --time 2h"])]
+    Create(Box<Create>),
+
+    /// List your clusters, or as an admin everyone's
+    #[command(after_help = examples!["dandori cluster list"])]
+    List {
+        #[command(flatten)]
+        format: Format,
+    },
+
+    /// Run a command in a cluster now, on its first node unless told otherwise
+    ///
+    /// MPI finds all its nodes by itself. The exit status is the command's own, and 125 if dandori itself failed.
+    #[command(after_help = examples![
+        "dandori cluster exec sim -- mpirun ./model",
+        "dandori cluster exec sim --all -- python --version",
+        "dandori cluster exec sim --pty",
+    ])]
+    Exec {
+        name: String,
+        #[command(flatten)]
+        step: StepFlags,
+    },
+
+    /// End a cluster, and cancel the jobs in it
+    #[command(after_help = examples!["dandori cluster delete sim"])]
+    Delete {
+        name: String,
+        #[command(flatten)]
+        format: Format,
+    },
+}
 
 #[derive(Args)]
-pub struct Token {
-    /// How long machines can join with it
-    #[arg(long, value_name = "SPAN", default_value = "1d")]
-    valid_for: Span,
-    /// The machines run only these users' jobs
-    #[arg(long, value_name = "A,B", value_delimiter = ',', value_parser = super::access::word)]
-    users: Vec<String>,
-    /// Let a machine take the place of an offline node of its name, as after a reinstall
+pub struct Create {
+    /// [default: the first of c1, c2 and so on that is free]
+    name: Option<String>,
+    /// The same, as a flag
+    #[arg(long = "name", id = "named", value_name = "NAME", conflicts_with = "name")]
+    named: Option<String>,
+    /// Return once it is queued
     #[arg(long)]
-    replace: bool,
-    #[command(flatten)]
-    stated: Stated,
+    no_wait: bool,
     #[command(flatten)]
     format: Format,
+    #[command(flatten)]
+    cluster: ClusterFlags,
 }
 
-#[derive(Args)]
-pub struct Stated {
-    /// The address by which other machines reach the server, if not by its name and port
-    #[arg(long, value_name = "URL", value_parser = url)]
-    url: Option<String>,
-}
-
-fn url(text: &str) -> Result<String> {
-    Client::new(text, None, "")?;
-    Ok(text.trim().trim_end_matches('/').into())
-}
-
-impl Stated {
-    /// What goes into a token.
-    pub fn address(&self, client: &Client, server: &Reach) -> (String, Option<Pin>) {
-        (self.url.clone().unwrap_or_else(|| server.url_for_others(client.url(), &host::name())), server.pin)
-    }
-
-    pub fn warn_of_loopback(&self, url: &str) {
-        if let Some(port) = Reach::loopback_port(url).filter(|_| self.url.is_none()) {
-            note!(
-                "The server listens on loopback only, so no other machine can reach it. To change that, run \
-                 `dandori down`, start it with `--listen 0.0.0.0:{port}`, and make a new token."
-            );
+impl Command {
+    pub fn execute(self) -> Result<ExitCode> {
+        match self {
+            Self::Create(flags) => create(*flags)?,
+            Self::List { format } => list(format)?,
+            Self::Exec { name, step } => {
+                let cluster = find(&Connection::open()?, &name)?;
+                if cluster.state != ClusterState::Ready {
+                    bail!("the cluster {name} is not ready; `dandori why {}` tells more", cluster.job);
+                }
+                return exec(Exec { job: Some(cluster.job.into()), step });
+            }
+            Self::Delete { name, format } => delete(&name, format)?,
         }
+        Ok(ExitCode::SUCCESS)
     }
 }
 
-pub fn status(format: Format) -> Result<()> {
-    #[derive(Serialize)]
-    struct Report<'a> {
-        url: &'a str,
-        pin: Option<Pin>,
-        #[serde(flatten)]
-        status: Status,
-    }
+fn own(connection: &Connection) -> Result<Vec<VirtualCluster>> {
+    let client = connection.client()?;
+    let (user, mut clusters) = (client.status()?.user, client.clusters()?);
+    clusters.retain(|cluster| cluster.user == user && cluster.state != ClusterState::Ending);
+    Ok(clusters)
+}
 
-    let client = Connection::open()?.client()?;
-    let status = client.status()?;
+fn find(connection: &Connection, name: &str) -> Result<VirtualCluster> {
+    let found = own(connection)?.into_iter().find(|cluster| cluster.name == name);
+    found.with_context(|| format!("you have no cluster named {name:?}; `dandori cluster list` shows yours"))
+}
+
+fn create(Create { name, named, no_wait, format, cluster }: Create) -> Result<()> {
+    let connection = Connection::open_or_start()?;
+    let taken = own(&connection)?;
+    let free = || (1..).map(|number| format!("c{number}")).find(|name| taken.iter().all(|it| it.name != *name));
+    let name = name.or(named).or_else(free).unwrap_or_default();
+    let job = submission::send(&connection, &cluster.into_submission(name.clone())?)?.job.id;
+    let cluster = await_cluster(&connection, job, no_wait);
+    progress::hide();
+    let cluster = cluster?;
     if format.json {
-        return output::print_json(&Report { url: client.url(), pin: client.pin(), status });
+        return output::print_json(&cluster);
     }
-    let mut table = Table::default();
-    table.field("Server", client.url());
-    table.field_if("Pin", client.pin());
-    table.field("Version", words::safe(&status.version));
-    table.field("Started", words::moment(status.started));
-    table.field("User", words::safe(&status.user) + if status.admin { " (admin)" } else { "" });
-    table.field("Nodes", format!("{} of {} up", status.nodes_up, status.nodes));
-    table.field("Cores", format!("{} of {} in use", status.cpus_reserved, status.cpus));
-    table.field("Jobs", format!("{} unfinished", status.unfinished_jobs));
-    table.field_if("Tasks", (status.tasks.total() > 0).then(|| words::counts(&status.tasks)));
-    table.field_if("Trouble", status.trouble.map(|trouble| style(words::safe(&trouble)).red()));
+    say!("{name}")?;
+    match cluster.ends {
+        Some(ends) => note!("It is ready on {}, until {}.", cluster.nodes.join(", "), words::moment(ends)),
+        None => note!("It is job {job}, and `dandori cluster list` shows when it is ready."),
+    }
+    if cluster.is_isolated == Some(false) {
+        note!("It is not isolated. For that its nodes need bubblewrap (`apt install bubblewrap`), and user namespaces.");
+    }
+    Ok(())
+}
+
+fn await_cluster(connection: &Connection, job: JobId, no_wait: bool) -> Result<VirtualCluster> {
+    let mut told = None;
+    loop {
+        let clusters = connection.persist(Patience::Endless, |client| client.clusters())?;
+        let cluster = clusters.into_iter().find(|cluster| cluster.job == job);
+        let reason = || Ok::<_, anyhow::Error>(connection.client()?.job(job.into())?.job.verdict.reason.unwrap_or_default());
+        match cluster {
+            Some(cluster) if no_wait || cluster.state == ClusterState::Ready => return Ok(cluster),
+            Some(VirtualCluster { state: ClusterState::Queued, .. }) if told.is_none() => {
+                note!("It is job {job}, which stays in the queue if you leave. {}", words::safe(told.insert(reason()?)));
+            }
+            Some(VirtualCluster { state: ClusterState::Building, nodes, .. }) if progress::is_wanted() => {
+                progress::show(&format!("Building on {}", nodes.join(", ")));
+            }
+            Some(_) => {}
+            None => bail!("the cluster did not come about. {}", words::safe(&reason()?)),
+        }
+        std::thread::sleep(GLANCE);
+    }
+}
+
+fn list(format: Format) -> Result<()> {
+    let clusters = Connection::open()?.client()?.clusters()?;
+    if format.json {
+        return output::print_json(&clusters);
+    }
+    if clusters.is_empty() {
+        note!("There is no virtual cluster. `dandori cluster create` makes one.");
+        return Ok(());
+    }
+    let mut table = Table::with_header(&["NAME", "USER", "JOB", "STATE", "ENDS", "ISOLATED", "NODES", "PACKAGES"]);
+    for it in clusters {
+        table.row([
+            it.name,
+            it.user,
+            it.job.to_string(),
+            it.state.to_string(),
+            it.ends.map_or("-".into(), words::relative),
+            it.is_isolated.map_or("-", |is| if is { "yes" } else { "no" }).into(),
+            it.nodes.join(" "),
+            words::safe(&it.packages.join(" ")),
+        ]);
+    }
     table.print()
 }
 
-pub fn token(flags: Token) -> Result<()> {
-    let client = Connection::open()?.client()?;
-    let users = (!flags.users.is_empty()).then(|| flags.users.into_iter().collect());
-    let invitation = client.invite_with(&InvitationRequest {
-        valid_for: flags.valid_for,
-        users,
-        replace: flags.replace,
-    })?;
-    let (url, pin) = flags.stated.address(&client, &invitation.server);
-    // A stated address must go with the pin.
-    Client::new(&url, pin, "")?;
-    let token = JoinToken { cluster: invitation.cluster, url: url.clone(), pin, secret: invitation.secret };
-    if flags.format.json {
-        output::print_json(
-            &json!({ "token": token.to_string(), "id": invitation.id, "url": url, "pin": pin, "expires": invitation.expires }),
-        )?;
-    } else {
-        say!("{token}")?;
-        note!(
-            "On each machine, run `dandori agent --join TOKEN`. It is good for any number of them until {}.",
-            words::moment(invitation.expires)
-        );
-    }
-    flags.stated.warn_of_loopback(&url);
-    Ok(())
+fn delete(name: &str, format: Format) -> Result<()> {
+    let connection = Connection::open()?;
+    let (cluster, client) = (find(&connection, name)?, connection.client()?);
+    let select = Selection { targets: vec![cluster.job.into()], ..Selection::default() };
+    client.act(&ActionRequest { select: select.clone(), action: Action::Cancel })?;
+    // A node that is out of touch would keep this waiting for minutes.
+    client.wait(&WaitRequest { select, timeout: Span::seconds(15) })?;
+    note!("Deleted the cluster {name}.");
+    if format.json { output::print_json(&cluster) } else { Ok(()) }
 }

@@ -155,6 +155,10 @@ fn fields(detail: &JobDetail) -> Table {
     table.field_if("Requeue", detail.no_requeue.then_some("no"));
     let checkpoint = detail.checkpoint.map(|it| format!("on signal {}, within {}", it.signal, it.grace));
     table.field_if("Checkpoint", checkpoint);
+    table.field_if("Packages", detail.packages.as_ref().map(|wish| words::safe(&wish.specs.join(" "))));
+    if let Some(dandori_model::cluster::Membership::Joins(name)) = &detail.cluster {
+        table.field("Cluster", name);
+    }
     table.field_if("Traced", detail.trace.then_some("yes"));
     table.field("Submitted", words::moment(job.submitted));
     table.field_if("Expected start", job.expected_start.map(words::moment));

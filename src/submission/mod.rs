@@ -1,12 +1,14 @@
 //! Turns the flags that `submit` and `run` share into a submission, and hands it in exactly once.
 
 pub mod app;
+pub mod cluster;
 mod directives;
 pub mod environment;
 pub mod haste;
 mod inputs;
 mod lines;
 mod notify;
+mod packages;
 mod placement;
 pub mod prefer;
 mod program;
@@ -21,13 +23,13 @@ use clap::builder::{OsStringValueParser, TypedValueParser};
 use clap::{ArgGroup, Args, ValueHint};
 use dandori_client::Error;
 use dandori_model::checkpoint::Checkpoint;
+use dandori_model::cluster::Membership;
 use dandori_model::{
     ArraySpec, Dependency, Input, JobDetail, JobId, Launch, Moment, OsText, Output, Program, Request, Size,
     Span, Submission, Tasks, Warning,
 };
 pub use program::missing_program;
 use rustix::fs::Mode;
-pub use staging::upload;
 
 use crate::connection::{Connection, Patience};
 use crate::{BadUsage, parse};
@@ -57,7 +59,7 @@ pub struct JobFlags {
     /// A note. Like the name, it helps to find the past jobs that this one resembles
     #[arg(long, value_name = "TEXT")]
     comment: Option<String>,
-    /// Record what MPI ranks send to each other, by which the next run's are placed
+    /// Record its calls, for `diagnose`, and what MPI ranks send to each other, by which the next run's are placed
     #[arg(long)]
     trace: bool,
 
@@ -123,6 +125,11 @@ pub struct JobFlags {
     #[command(flatten)]
     notify: notify::NotifyFlags,
 
+    #[command(flatten, next_help_heading = SURROUNDINGS)]
+    packages: packages::Flags,
+    /// Run in this virtual cluster of yours: on its nodes, and with its packages
+    #[arg(long, value_name = "NAME", conflicts_with_all = ["reservation", "queue", "project"], help_heading = SURROUNDINGS)]
+    cluster: Option<String>,
     /// Run in this folder [default: the current one]
     #[arg(long, value_name = "FOLDER", value_hint = ValueHint::DirPath, help_heading = SURROUNDINGS)]
     chdir: Option<PathBuf>,
@@ -222,6 +229,8 @@ impl JobFlags {
             origin: None,
             checkpoint: self.checkpoint,
             trace: self.trace,
+            packages: self.packages.wish()?,
+            cluster: self.cluster.map(Membership::Joins),
             folder: folder.into(),
             umask: Some(umask()),
             stdin: self.stdin.map_or(Input::Empty, |file| Input::File(file.into())),
@@ -385,9 +394,16 @@ fn random_key() -> Result<String> {
     Ok(format!("{:032x}", u128::from_le_bytes(bytes)))
 }
 
-/// Sends a staged job's inputs first, unless that has been done.
+/// Has a job's packages solved and sends its inputs, unless that has been done.
+pub fn upload(connection: &Connection, submission: &mut Submission) -> Result<()> {
+    submission.launch.packages.iter_mut().try_for_each(|wish| packages::lock(connection, wish))?;
+    staging::upload(connection, submission)
+}
+
+/// Calls [`upload`] first.
 pub fn send(connection: &Connection, submission: &Submission) -> Result<JobDetail> {
-    if submission.launch.staging.as_ref().is_none_or(|staging| staging.paths.is_empty()) {
+    let Launch { staging, packages, .. } = &submission.launch;
+    if staging.as_ref().is_none_or(|staging| staging.paths.is_empty()) && packages.is_none() {
         return hand_in(connection, submission, false);
     }
     let mut submission = submission.clone();

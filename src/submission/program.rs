@@ -81,8 +81,8 @@ fn path_from(folder: &Path, file: &Path) -> Result<PathBuf> {
 /// The program of a plain job, if this machine does not have it.
 pub fn missing_program(launch: &Launch) -> Option<&OsText> {
     let Program::Command(words) = &launch.program else { return None };
-    let program =
-        words.first().filter(|program| launch.staging.is_none() && !program.lossy().contains("{}"))?;
+    let is_from_here = launch.staging.is_none() && launch.packages.is_none() && launch.cluster.is_none();
+    let program = words.first().filter(|program| is_from_here && !program.lossy().contains("{}"))?;
     let search = launch.environment.iter().find_map(|variable| variable.0.strip_prefix(b"PATH="));
     let search = OsStr::from_bytes(search.unwrap_or(b"/usr/bin:/bin"));
     (!is_program(program.as_os_str(), search, launch.folder.as_path())).then_some(program)

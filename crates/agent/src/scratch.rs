@@ -1,7 +1,7 @@
 //! The node's scratch space, which every account that it serves can reach.
 //!
-//! Below the agent's one folder there, each account has a folder named by its number. That holds its `cache`, and
-//! a folder for each keeper whose run needs one. The agent keeps its `replicas` beside those.
+//! Below the agent's one folder there, each account has a folder named by its number. That holds its `cache`, its
+//! `images`, and a folder for each keeper whose run needs one. The agent keeps its `replicas` beside those.
 
 use std::fs::{self, DirBuilder, Metadata, Permissions};
 use std::io;
@@ -15,6 +15,7 @@ use crate::spool::draft_of;
 const DEFAULT: &str = "/var/tmp";
 /// In an account's folder.
 pub const CACHE: &str = "cache";
+pub const IMAGES: &str = "images";
 const REPLICAS: &str = "replicas";
 /// In a run's folder: links to its [`alias`]es, for whoever sweeps.
 const ALIAS_NOTES: &str = "aliases";
@@ -166,6 +167,14 @@ fn make(folder: &Path, mode: u32) -> io::Result<()> {
 /// A path that is the same on every node of the run with this token, whatever their scratch space.
 pub fn alias(token: &str) -> PathBuf {
     Path::new(DEFAULT).join(format!("dandori-job-{}", &blake3::hash(token.as_bytes()).to_hex()[..16]))
+}
+
+/// Likewise, for one user's environments. Accounts may differ in their numbers, and a machine may run one user's jobs
+/// as two, so it goes by name.
+pub fn alias_of_images(owner: &str) -> PathBuf {
+    let account = uzers::get_effective_username().unwrap_or_default();
+    let name = blake3::Hasher::new().update(owner.as_bytes()).update(account.as_encoded_bytes()).finalize();
+    Path::new(DEFAULT).join(format!("dandori-env-{}", &name.to_hex()[..12]))
 }
 
 /// Makes `alias` lead to `target`, and returns whether it could. Of the nodes on one machine, the first wins.

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::Target;
+use crate::calls::Recording;
 use crate::job::words;
 
 /// A suspect with at least this score is worth looking at first.
@@ -57,4 +58,12 @@ pub struct Diagnosis {
     pub is_traced: bool,
     /// What the diagnosis lacked, as sentences.
     pub notes: Vec<String>,
+}
+
+/// From one node of a traced run, when it has ended there.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct CallReport {
+    pub recording: Recording,
+    /// Of a large array, mostly such tasks' recordings are kept.
+    pub has_failed: bool,
 }

@@ -236,6 +236,10 @@ pub struct JobDetail {
     pub checkpoint: Option<crate::checkpoint::Checkpoint>,
     #[serde(default)]
     pub trace: bool,
+    #[serde(default)]
+    pub packages: Option<Box<crate::packages::Wish>>,
+    #[serde(default)]
+    pub cluster: Option<crate::cluster::Membership>,
     pub stdout: Output,
     pub stderr: Output,
     /// The indices of an array.

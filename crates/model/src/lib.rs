@@ -10,6 +10,7 @@ pub mod bridge;
 pub mod calls;
 pub mod check_in;
 pub mod checkpoint;
+pub mod cluster;
 pub mod data;
 mod dependency;
 pub mod diagnosis;

@@ -108,6 +108,14 @@ impl Lock {
     }
 }
 
+/// What a node needs to give a run its environment.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct RunEnvironment {
+    pub lock: Lock,
+    /// Names the user's folders of images. It is the same on every node, and cannot be guessed.
+    pub owner: String,
+}
+
 /// Packages that are installed together on a node.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Image {

@@ -8,6 +8,8 @@ use utoipa::ToSchema;
 use crate::advice::Preferred;
 use crate::apps::Filled;
 use crate::checkpoint::Checkpoint;
+use crate::cluster::Membership;
+use crate::packages::Wish;
 use crate::files::Staging;
 use crate::notices::Notify;
 use crate::origin::Origin;
@@ -141,6 +143,11 @@ pub struct Launch {
     /// What it does is recorded.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub trace: bool,
+    /// Set for a job that runs in a conda environment.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub packages: Option<Box<Wish>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cluster: Option<Membership>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -309,11 +316,30 @@ impl Submission {
         if self.launch.checkpoint.is_some() && self.launch.terminal {
             refuse!("a job with a terminal cannot be moved; drop --checkpoint");
         }
+        self.check_membership()?;
         self.form.as_ref().map_or(Ok(()), Filled::check)?;
         self.request.check()?;
         self.placement.check()?;
         self.tasks.check()?;
         self.launch.check()
+    }
+
+    fn check_membership(&self) -> Result<(), Invalid> {
+        let Some(membership) = &self.launch.cluster else { return Ok(()) };
+        if self.launch.checkpoint.is_some() || !self.haste.is_ordinary() {
+            refuse!("a job in a virtual cluster is not moved or traded; drop --checkpoint, --urgent and --flexible");
+        }
+        let Request { exclusive, time, nodes, .. } = self.request;
+        let is_whole = exclusive && time.is_some() && nodes.is_some() && self.tasks == Tasks::One;
+        match membership {
+            Membership::Joins(name) => crate::check_word(name),
+            Membership::Holds if is_whole && self.no_requeue && self.retries + self.retry_with_more == 0 => {
+                crate::check_word(self.name.as_deref().unwrap_or_default())
+            }
+            Membership::Holds => {
+                refuse!("a virtual cluster is one exclusive task with `nodes`, `time` and `no_requeue`, and no retries")
+            }
+        }
     }
 
     pub fn check_name(name: &str) -> Result<(), Invalid> {
@@ -392,6 +418,8 @@ impl Launch {
             origin: None,
             checkpoint: None,
             trace: false,
+            packages: None,
+            cluster: None,
         }
     }
 
@@ -426,6 +454,7 @@ impl Launch {
         self.slurm.as_deref().map_or(Ok(()), Batch::check)?;
         self.origin.as_deref().map_or(Ok(()), Origin::check)?;
         self.checkpoint.as_ref().map_or(Ok(()), Checkpoint::check)?;
+        self.packages.as_deref().map_or(Ok(()), Wish::check)?;
         let mut paths = vec![&self.folder];
         if let Input::File(path) = &self.stdin {
             paths.push(path);

@@ -20,6 +20,8 @@ pub struct Need {
     pub devices: Devices,
     /// It runs, and is being stopped.
     pub is_leaving: bool,
+    /// It runs, and counts against its limits, but leaves its room to others.
+    pub is_lent: bool,
     /// `cpus` is a guess, for a task that asked for one.
     pub guesses_cpus: bool,
     pub guesses_memory: bool,
@@ -38,6 +40,7 @@ impl From<Request> for Need {
             gpus: request.gpus,
             devices: Devices::default(),
             is_leaving: false,
+            is_lent: false,
             guesses_cpus: false,
             guesses_memory: false,
         }

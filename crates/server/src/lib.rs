@@ -8,6 +8,7 @@ mod audit;
 mod broker;
 mod certificate;
 mod chores;
+mod diagnosis;
 mod driver;
 pub mod engine;
 mod failure;
@@ -17,6 +18,7 @@ mod licenses;
 mod listen;
 mod logs;
 mod notices;
+mod packages;
 mod replicas;
 mod revising;
 mod samples;
@@ -33,5 +35,5 @@ mod views;
 
 pub use certificate::Encryption;
 pub use notices::{MailSettings, NotifySettings};
-
+pub use packages::PackageSettings;
 pub use server::*;

@@ -47,6 +47,7 @@ pub struct Config {
     /// Holds the site's application files. It need not exist.
     pub apps: PathBuf,
     pub rates: Rates,
+    pub packages: crate::PackageSettings,
     pub mail: Option<MailSettings>,
     pub notify: NotifySettings,
     /// Puts the web interface in front of the API. It is told whether the server speaks TLS.
@@ -69,6 +70,8 @@ pub struct Settings {
     pub debt_limit: Span,
     /// Of each user who has none of their own.
     pub workspace_quota: Size,
+    /// One job in so many is traced unasked. With 0, none is.
+    pub trace_every: u32,
 }
 
 impl Default for Settings {

@@ -34,6 +34,7 @@ pub struct Shared {
     pub blobs: Blobs,
     pub transfers: crate::api::files::Transfers,
     pub swarms: crate::api::net::Swarms,
+    pub packages: crate::packages::Packages,
     pub replicas: crate::replicas::Latest,
     /// That jobs may read.
     pub input_buckets: Arc<[InputBucket]>,

@@ -167,6 +167,8 @@ pub fn detail(reader: &Reader, record: JobRecord, of_task: Option<TaskRecord>) -
         staging: spec.launch.staging,
         checkpoint: spec.launch.checkpoint,
         trace: spec.launch.trace,
+        packages: spec.launch.packages,
+        cluster: spec.launch.cluster,
         stdout: spec.launch.stdout,
         stderr: spec.launch.stderr,
         array,

@@ -6,13 +6,14 @@ use crate::sql::values;
 use crate::{Reader, Result, Store};
 
 /// The tables that hold a job's bulk, each with the column that follows the job in its key.
-pub(crate) const BULK: [(&str, &str); 9] = [
+pub(crate) const BULK: [(&str, &str); 10] = [
     ("lines", "first"),
     ("tasks", "task"),
     ("attempts", "task"),
     ("outputs", "run"),
     ("samples", "task"),
     ("traffic", "place"),
+    ("recordings", "task"),
     ("job_inputs", "job"),
     ("job_files", "task"),
     ("job_results", "task"),

@@ -9,6 +9,7 @@ use dandori_model::bridge::Waited;
 use dandori_model::learn::{Estimate, Finish, MemoryCurve, Profile, Speed};
 use dandori_model::policy::{Definition, Kind, Payer};
 use dandori_model::power::Rhythm;
+use dandori_model::files::Hash;
 use dandori_model::swarm::Content;
 use dandori_model::trade::{Account, Trade};
 use dandori_model::wire::{Course, Ended, Ending, Traits};
@@ -103,12 +104,26 @@ pub struct Baggage {
     /// Set from when it is moved toward its data until it reads there.
     pub heading: Option<Heading>,
     pub reach: Reach,
+    /// The lock of its environment.
+    pub environment: Option<Hash>,
+    pub tenancy: Option<Tenancy>,
+}
+
+/// What a job is to a virtual cluster.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Tenancy {
+    /// It is one whose nodes are not ready yet.
+    Holder,
+    /// It is one, and lends its nodes.
+    Lender { until: Moment, is_isolated: bool },
+    Tenant,
 }
 
 impl Baggage {
     /// Whether it would start sooner on some nodes than on others.
     pub fn is_laden(&self) -> bool {
-        !self.loads.is_empty() || self.heading.is_some()
+        !self.loads.is_empty() || self.heading.is_some() || self.environment.is_some()
     }
 }
 
@@ -405,6 +420,10 @@ impl JobRecord {
     /// The name of its application, or else of its program.
     pub fn app(&self) -> &str {
         self.app.as_deref().unwrap_or(&self.name)
+    }
+
+    pub fn tenancy(&self) -> Option<Tenancy> {
+        self.baggage.as_ref()?.tenancy
     }
 
     /// The record that an untouched task would have.

@@ -14,6 +14,7 @@ impl Icon {
     pub const FILE: Self = Self("M5 3h6l4 4v10H5zM11 3v4h4");
     pub const NODES: Self = Self("M3 4h14v5H3zM3 11h14v5H3zM6 6.5h.5M6 13.5h.5");
     pub const DATA: Self = Self("M4 5c0-3 12-3 12 0v10c0 3-12 3-12 0zM4 5c0 3 12 3 12 0M4 10c0 3 12 3 12 0");
+    pub const PACKAGE: Self = Self("M10 2l7 4v8l-7 4-7-4V6zM3 6l7 4 7-4M10 10v8");
     pub const NETWORK: Self = Self("M8 3h4v4H8zM3 13h4v4H3zM13 13h4v4h-4zM10 7v3M5 13v-3h10v3");
     pub const POWER: Self = Self("M10 2v7M6 5a6.5 6.5 0 108 0");
     pub const USAGE: Self = Self("M4 16v-5M8 16V5M12 16V8M16 16V3");

@@ -17,6 +17,7 @@ const WORK: &[Link] = &[
     ("/advice", "Advice", Icon::SLIDERS),
     ("/files", "Files", Icon::FOLDER),
     ("/data", "Data sets", Icon::DATA),
+    ("/images", "Environments", Icon::PACKAGE),
     ("/nodes", "Nodes", Icon::NODES),
     ("/network", "Network", Icon::NETWORK),
     ("/power", "Power", Icon::POWER),

@@ -9,7 +9,7 @@ use serde_json::json;
 
 use super::word;
 use crate::cli::examples;
-use crate::commands::cluster::Stated;
+use crate::commands::status::Stated;
 use crate::connection::Connection;
 use crate::output::{self, Format, Table, note, say, words};
 

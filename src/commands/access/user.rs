@@ -7,7 +7,7 @@ use dandori_model::{Invalid, Span, Target};
 
 use super::{token, word};
 use crate::cli::examples;
-use crate::commands::cluster::Stated;
+use crate::commands::status::Stated;
 use crate::connection::Connection;
 use crate::output::{self, Format, Table, note, say, words};
 

@@ -10,7 +10,7 @@ use dandori_model::logins::{NewLink, link_address};
 use serde_json::json;
 
 use super::word;
-use crate::commands::cluster::Stated;
+use crate::commands::status::Stated;
 use crate::connection::Connection;
 use crate::host;
 use crate::output::{self, Format, note, say, words};

@@ -10,7 +10,7 @@ use clap::{Args, Subcommand};
 use dandori_client::{Client, Error};
 use dandori_model::{Node, NodeChange, NodeState, counted};
 
-use super::cluster;
+use super::status;
 use super::power::{remark, state_cell};
 use crate::cli::examples;
 use crate::connection::{Connection, Patience};
@@ -24,7 +24,7 @@ const BUILT_IN: [&str; 2] = ["arch", "os"];
 pub enum Command {
     /// Print a token with which other machines can join
     #[command(after_help = examples!["dandori node token", "dandori node token --valid-for 7d"])]
-    Token(cluster::Token),
+    Token(status::Token),
 
     /// Give nodes no more work
     #[command(after_help = examples![
@@ -101,7 +101,7 @@ pub struct Set {
 impl Command {
     pub fn execute(self) -> Result<()> {
         match self {
-            Self::Token(flags) => cluster::token(flags),
+            Self::Token(flags) => status::token(flags),
             Self::Drain(Drain { force, reason, wait, nodes }) => {
                 let connection = change(&nodes.names, &NodeChange::Drain { reason, force })?;
                 if wait {

@@ -30,16 +30,22 @@ const NODES_LISTED: usize = 10;
 
 #[derive(Args)]
 pub struct Exec {
+    /// The job, or a task of an array [default: the one that this runs in]
+    #[arg(long, value_name = "ID")]
+    pub job: Option<Target>,
+    #[command(flatten)]
+    pub step: StepFlags,
+}
+
+#[derive(Args)]
+pub struct StepFlags {
     /// A command and its arguments, after -- [default with --pty: your shell]
     #[arg(required_unless_present = "pty", trailing_var_arg = true, value_name = "COMMAND", value_hint = ValueHint::CommandWithArguments)]
     words: Vec<OsString>,
-    /// The job, or a task of an array [default: the one that this runs in]
-    #[arg(long, value_name = "ID")]
-    job: Option<Target>,
-    /// Which of the job's nodes [default: the first]
+    /// Which of its nodes [default: the first]
     #[arg(long, value_name = "NAME")]
     node: Option<String>,
-    /// On all the job's nodes at once. Each gets a copy of stdin
+    /// On all its nodes at once. Each gets a copy of stdin
     #[arg(long, conflicts_with_all = ["node", "pty"])]
     all: bool,
     /// Begin each line of output with the name of its node
@@ -50,24 +56,28 @@ pub struct Exec {
     pty: bool,
 }
 
-pub fn exec(flags: Exec) -> Result<ExitCode> {
+pub fn exec(Exec { job, step: flags }: Exec) -> Result<ExitCode> {
     let command = match flags.words.is_empty() {
         true => terminal::shell().map(OsText::from).into(),
         false => flags.words.into_iter().map(OsText::from).collect(),
     };
-    let start = if flags.pty { terminal::start(command) } else { Start { command, ..Start::default() } };
+    let mut start = if flags.pty { terminal::start(command) } else { Start { command, ..Start::default() } };
+    if flags.pty || !is_in_job() {
+        // A look from outside is no part of what the job does.
+        start.variables.push((dandori_agent::within::TRACE.into(), "".into()));
+    }
     start.check().map_err(|invalid| BadUsage(invalid.0))?;
-    if flags.job.is_none() && !is_in_job() {
+    if job.is_none() && !is_in_job() {
         bail!(BadUsage("this is not inside a job; name a running one with --job".into()));
     }
     let connection = Arc::new(Connection::open()?);
-    let venue = find_venue(&connection, flags.job)?;
+    let venue = find_venue(&connection, job)?;
     let places = match &flags.node {
         Some(name) => vec![place_of(&venue, name)?],
         None if flags.all => (0..).take(venue.nodes.len()).collect(),
         None => vec![0],
     };
-    if let Some(target) = flags.job
+    if let Some(target) = job
         && connection
             .client()
             .and_then(|client| client.job(target))

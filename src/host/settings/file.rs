@@ -44,6 +44,8 @@ pub struct SettingsFile {
     pub debt_limit: Option<Typed<Span>>,
     pub workspace_quota: Option<Typed<Size>>,
     pub apps: Option<Typed<AbsolutePath>>,
+    pub trace_every: u32,
+    pub packages: dandori_server::PackageSettings,
     pub rates: Rates,
     pub mail: Option<MailSettings>,
     pub notify: NotifySettings,

@@ -91,6 +91,7 @@ impl ServerFlags {
             admin_token: None,
             apps: apps.unwrap_or_else(|| home.settings_file().with_file_name("apps")),
             rates: file.rates,
+            packages: file.packages,
             mail: file.mail,
             notify: file.notify,
             with_pages: dandori_web::with_pages,
@@ -101,6 +102,7 @@ impl ServerFlags {
                 kill_grace: file.kill_grace.map_or(usual.kill_grace, |typed| typed.0),
                 debt_limit: file.debt_limit.map_or(usual.debt_limit, |typed| typed.0),
                 share_half_life: file.share_half_life.map_or(usual.share_half_life, |typed| typed.0),
+                trace_every: file.trace_every,
                 workspace_quota: file.workspace_quota.map_or(usual.workspace_quota, |typed| typed.0),
             },
         })

@@ -134,7 +134,7 @@ impl Agent {
             inbox,
             post,
         };
-        agent.pool.cache_size = terms.cache_size;
+        (agent.pool.cache_size, agent.pool.image_size) = (terms.cache_size, terms.image_size);
         agent.sensed(reading);
         for survivor in survivors {
             agent.pool.adopt(survivor).into_iter().for_each(|notice| agent.notice(notice));

@@ -20,17 +20,19 @@ use super::setting::{Setting, unfit};
 use super::system::Spawner;
 use crate::protocol::{Provision, Site};
 use crate::spool::{create_private, make_private_folder};
-use crate::{procfs, step, whereabouts};
+use crate::{procfs, step, whereabouts, within};
 
 /// The tasks of a sweep share one look at their folder for this long.
 const FOLDER_TRUSTED: Duration = Duration::from_secs(1);
 const SHELL: &CStr = c"/bin/sh";
 pub const DEFAULT_PATH: &[u8] = b"/usr/local/bin:/usr/bin:/bin";
 /// Whatever the submitter's environment says of these is dropped.
-const OWN_VARIABLES: [&str; 12] = [
+const OWN_VARIABLES: [&str; 15] = [
     "DANDORI_ATTEMPT",
     "DANDORI_BINARY",
     "DANDORI_CPUS",
+    crate::stage::IMAGE,
+    within::ISOLATE,
     "DANDORI_JOB",
     "DANDORI_KEEPER",
     "DANDORI_LINE",
@@ -39,6 +41,7 @@ const OWN_VARIABLES: [&str; 12] = [
     "DANDORI_PROXY",
     "DANDORI_TASK",
     "DANDORI_TOKEN",
+    within::TRACE,
     "DANDORI_URL",
 ];
 
@@ -222,6 +225,11 @@ impl Job {
                     ))
                 },
             );
+        }
+        if setting.is_enclosed() {
+            let binary = c_text(self.binary.as_os_str().as_bytes());
+            let spawned = spawn(&binary, &[c"dandori", &c_text(within::ARGUMENT), name]);
+            return spawned.map_err(|error| self.explain(&binary, &error));
         }
         match spawn(&program, &[name]) {
             Err(error) if error.raw_os_error() == Some(libc::ENOEXEC) && !is_binary(&head(&program)) => {

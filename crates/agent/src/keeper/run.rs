@@ -200,10 +200,11 @@ impl Run {
             // A job that is retried or requeued counts its attempts on.
             checkpoint: self.setting.checkpoint().filter(|_| self.assignment.attempt > 1),
             ranks: self.setting.rank_order(&self.assignment),
+            environment: self.setting.conda_variables(),
             ..Chores::default()
         };
         let has_inputs = job.launch().staging.as_ref().is_some_and(Staging::has_inputs);
-        if !has_inputs && chores.checkpoint.is_none() && chores.ranks.is_none() {
+        if !has_inputs && chores.checkpoint.is_none() && chores.ranks.is_none() && chores.environment.is_none() {
             return self.get_ready(tools);
         }
         let helper = Helper::start(tools, &self.setting, &["in".as_ref(), job.cache().as_os_str()], &chores);
@@ -217,6 +218,7 @@ impl Run {
             true => Ending::Unfit { lack: Lack::Health, problem },
             false => Ending::NotStarted { problem, exit_code: None },
         })?;
+        self.setting.activate()?;
         self.get_ready(tools)
     }
 
@@ -254,6 +256,7 @@ impl Run {
         let chores = Chores {
             checkpoint: self.setting.checkpoint().filter(|_| has_saved),
             trace: self.setting.trace(),
+            has_failed: outcome.ended.ending != Ending::Finished(Exit::Code(0)),
             skips_results: !self.collects(),
             ..Chores::default()
         };

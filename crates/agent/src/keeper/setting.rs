@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use dandori_model::wire::{Assignment, Ending, Gang, Lack};
-use dandori_model::{OsText, checkpoint, slurm};
+use dandori_model::{Launch, OsText, checkpoint, slurm};
 use rustix::fs::{FlockOperation, Mode};
 
 use super::program::{DEFAULT_PATH, Job, c_text, value_of, variable};
@@ -17,12 +17,13 @@ use super::system::Spawner;
 use crate::spool::make_private_folder;
 use crate::stage::RankOrder;
 use crate::step::Ranks;
-use crate::{scratch, step};
+use crate::{scratch, step, within};
 
 /// In a run's own folder.
 pub const SLURM_COMMANDS: &str = "dandori-slurm";
 const CHECKPOINT: &str = "checkpoint";
 const TRACE: &str = "trace";
+const CONDA_VARIABLES: &str = "conda.json";
 const RANK_ORDER: &str = "ranks.json";
 
 pub struct Setting {
@@ -109,6 +110,13 @@ impl Setting {
             make_private_folder(folder).map_err(|error| unfit(folder, &error))?;
         }
         self.checkpoint().into_iter().for_each(|folder| self.set(checkpoint::FOLDER, folder.as_os_str()));
+        // A tracer would stand between the program and the signal to save, or its terminal.
+        let Launch { checkpoint, terminal, cluster, .. } = self.job.launch();
+        let (is_isolated, trace) = (cluster.is_some(), self.trace().filter(|_| checkpoint.is_none() && !terminal));
+        trace.into_iter().for_each(|folder| self.set(within::TRACE, folder.as_os_str()));
+        if is_isolated {
+            self.set(within::ISOLATE, "1");
+        }
         if self.job.launch().staging.is_some() {
             let path = [tools.as_os_str().as_bytes(), self.get("PATH").unwrap_or_default()].join(&b':');
             self.set_default("PATH", OsStr::from_bytes(&path));
@@ -137,6 +145,24 @@ impl Setting {
     /// The folder of a job that is traced.
     pub fn trace(&self) -> Option<OsText> {
         self.job.launch().trace.then(|| self.own(TRACE))?
+    }
+
+    /// The file through which a job with packages gets their variables.
+    pub fn conda_variables(&self) -> Option<OsText> {
+        self.job.launch().packages.as_ref().and_then(|_| self.own(CONDA_VARIABLES))
+    }
+
+    pub fn activate(&mut self) -> Result<(), Ending> {
+        let Some(file) = self.conda_variables() else { return Ok(()) };
+        let variables = fs::read(file.as_path()).and_then(|json| Ok(serde_json::from_slice(&json)?));
+        let variables: Vec<(OsText, OsText)> = variables.map_err(|error| unfit(file.as_path(), &error))?;
+        variables.iter().for_each(|(name, value)| self.set(name.as_os_str(), value.as_os_str()));
+        Ok(())
+    }
+
+    /// Whether its programs are started by way of [`within`].
+    pub fn is_enclosed(&self) -> bool {
+        [within::TRACE, within::ISOLATE].iter().any(|name| self.get(name).is_some())
     }
 
     /// For a `data get` that waits to know that the job has been asked to save.

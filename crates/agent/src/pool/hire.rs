@@ -11,6 +11,7 @@ use dandori_model::wire::{Assignment, Begun, JobLaunch, Lack};
 use dandori_model::{JobId, Program};
 
 use super::{Keeper, Pool};
+use crate::stage::{BUDGET, MICROMAMBA};
 use crate::account::{self, Account};
 use crate::cgroup::{self, Delegation};
 use crate::channel::Channel;
@@ -45,6 +46,13 @@ impl Pool {
         if let Some(size) = self.cache_size.filter(|_| scratch.is_some()) {
             login.retain(|variable| !variable.0.starts_with(b"DANDORI_CACHE_SIZE="));
             login.push(format!("DANDORI_CACHE_SIZE={}B", size.0).as_str().into());
+        }
+
+        if job.launch.packages.is_some() {
+            let folders = Vec::from_iter(std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()));
+            let found = folders.iter().map(|folder| folder.join("micromamba")).find(|it| it.is_absolute() && it.is_file());
+            login.extend(found.map(|path| format!("{MICROMAMBA}={}", path.display()).as_str().into()));
+            login.extend(self.image_size.map(|size| format!("{BUDGET}={}B", size.0).as_str().into()));
         }
 
         let is_idle = |it: &Keeper| it.channel.is_some() && it.running.is_none();

@@ -51,6 +51,8 @@ pub struct Pool {
     /// As in `Provision`.
     pub defers_to_slurm: bool,
     pub cache_size: Option<Size>,
+    /// Of each user's conda environments.
+    pub image_size: Option<Size>,
     post: Post,
     delegation: Option<Delegation>,
     keepers: BTreeMap<KeeperId, Keeper>,
@@ -113,6 +115,7 @@ impl Pool {
             is_tethered,
             defers_to_slurm: false,
             cache_size: None,
+            image_size: None,
             post,
             delegation,
             keepers,

@@ -66,6 +66,8 @@ pub struct Terms {
     pub watts_command: Option<String>,
     /// Of each account.
     pub cache_size: Option<Size>,
+    /// Of each user's conda environments.
+    pub image_size: Option<Size>,
     pub peering: Peering,
 }
 

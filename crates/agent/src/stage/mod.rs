@@ -1,5 +1,6 @@
 //! Brings a run's files to its node, and back. A keeper runs each half as a process of its own.
 
+mod environment;
 mod inward;
 mod nearby;
 mod outward;
@@ -15,6 +16,7 @@ use dandori_files::Link;
 use dandori_model::OsText;
 use serde::{Deserialize, Serialize};
 
+pub(crate) use self::environment::{BUDGET, IMAGE, MICROMAMBA};
 pub use self::nearby::Nearby;
 pub(crate) use self::nearby::TRACKER_PATIENCE;
 pub use self::ranks::RankOrder;
@@ -40,6 +42,10 @@ pub struct Chores {
     pub ranks: Option<RankOrder>,
     /// The folder in which the run was traced.
     pub trace: Option<OsText>,
+    /// It has not succeeded here.
+    pub has_failed: bool,
+    /// The file that is to get the variables of the job's conda environment.
+    pub environment: Option<OsText>,
     /// The results are on another of the run's nodes.
     pub skips_results: bool,
 }
@@ -61,18 +67,21 @@ fn run() -> Result<()> {
     };
     match &words[..] {
         [half, cache, rest @ ..] if half == "in" => {
-            inward::bring_in(&Server::of_this_job()?, cache.as_ref(), &chores(rest)?)
-                .context("cannot stage its inputs")
+            let (server, chores) = (Server::of_this_job()?, chores(rest)?);
+            if let Some(file) = &chores.environment {
+                environment::provide(&server, cache.as_ref(), file.as_path()).context("cannot build its environment")?;
+            }
+            inward::bring_in(&server, cache.as_ref(), &chores).context("cannot stage its inputs")
         }
         [half, rest @ ..] if half == "out" => outward::bring_out(&Server::of_this_job()?, &chores(rest)?),
         _ => bail!("{ARGUMENT} is for dandori's own use"),
     }
 }
 
-struct Server(Client);
+pub(crate) struct Server(Client);
 
 impl Server {
-    fn of_this_job() -> Result<Self> {
+    pub fn of_this_job() -> Result<Self> {
         let variable = |name| std::env::var(name).with_context(|| format!("cannot read {name}"));
         let pin = variable("DANDORI_PIN").ok().map(|pin| pin.parse()).transpose()?;
         Ok(Self(Client::new(&variable("DANDORI_URL")?, pin, &variable("DANDORI_TOKEN")?)?))

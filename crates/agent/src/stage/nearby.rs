@@ -54,6 +54,11 @@ impl Nearby {
         delivery.unpack(route, destination).map(drop)
     }
 
+    /// Makes a request about this node on which nothing depends.
+    pub(super) fn ask(&self, request: impl FnOnce(&Client, &str) -> Result<(), dandori_client::Error>) {
+        self.node.as_ref().map(|node| request(&self.client, node));
+    }
+
     pub(super) fn clear_cache(&self) {
         self.cache.iter().for_each(Cache::clear);
     }

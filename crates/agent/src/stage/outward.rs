@@ -6,6 +6,7 @@ use anyhow::{Context, Result};
 use dandori_client::Client;
 use dandori_files::{Link, Numbers, Patterns, Purpose};
 use dandori_model::checkpoint::Saved;
+use dandori_model::diagnosis::CallReport;
 use dandori_model::files::{Manifest, Parcel, RunFiles};
 use dandori_model::{JobId, OsText};
 
@@ -19,8 +20,16 @@ pub fn bring_out(server: &Server, chores: &Chores) -> Result<()> {
         save(server, folder.as_path(), results).context("cannot send its checkpoint")?;
     }
     // A job has not failed for want of its trace.
-    chores.trace.iter().for_each(|folder| _ = ranks::report(server, folder.as_path()));
+    if let Some(folder) = chores.trace.as_ref().map(OsText::as_path) {
+        ranks::report(server, folder).ok();
+        report_calls(server, folder, chores.has_failed).ok();
+    }
     Ok(())
+}
+
+fn report_calls(server: &Server, folder: &Path, has_failed: bool) -> Result<()> {
+    let (report, node) = (CallReport { recording: dandori_record::gather(folder), has_failed }, std::env::var("DANDORI_NODE")?);
+    Ok(server.persist(|client| client.report_calls(&node, &report))?)
 }
 
 /// Notes how the inputs stand, so that only those that the job changes come back.

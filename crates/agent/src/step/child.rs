@@ -27,6 +27,7 @@ pub struct Streams {
 
 impl Child {
     pub fn spawn(words: &[OsString], start: &Start) -> io::Result<(Self, Streams)> {
+        let words = [crate::within::prefix(), words.into()].concat();
         let (program, arguments) = words.split_first().ok_or(io::ErrorKind::NotFound)?;
         let mut command = Command::new(program);
         command.args(arguments);

@@ -18,7 +18,7 @@ const HOSTS: &str = "hosts.json";
 const STAND_IN: &str = "dandori-place";
 
 /// Each node has its own of these, or the MPI hands them on by itself.
-const LOCAL_PREFIXES: [&str; 4] = ["DANDORI_", "OMPI_", "PMIX_", "PRTE_"];
+const LOCAL_PREFIXES: [&str; 5] = ["DANDORI_", "OMPI_", "PMIX_", "PRTE_", "UFTRACE_"];
 pub const LOCAL_NAMES: [&str; 6] =
     ["CUDA_VISIBLE_DEVICES", "HOME", "HOSTNAME", "PWD", "TMPDIR", "XDG_RUNTIME_DIR"];
 
@@ -102,7 +102,15 @@ pub fn launch() -> Result<Launch> {
     let folder = folder().context("this is not inside a job with --nodes or --ranks-per-node")?;
     let here = env::var("DANDORI_PLACE").ok().and_then(|place| place.parse().ok()).unwrap_or(0);
     let origin = Origin { hosts: read_hosts(&folder)?, here, folder, host_name: host_name() };
-    origin.launch(&env::args_os().skip(1).collect::<Vec<_>>(), env::vars_os())
+    origin.launch(&env::args_os().skip(1).map(by_common_path).collect::<Vec<_>>(), env::vars_os())
+}
+
+/// An MPI in a conda environment finds its daemon beside itself, by a path that only this node has.
+fn by_common_path(word: OsString) -> OsString {
+    match (word.to_str(), env::var(crate::stage::IMAGE), env::var("CONDA_PREFIX")) {
+        (Some(text), Ok(real), Ok(common)) if !real.is_empty() => text.replace(&real, &common).into(),
+        _ => word,
+    }
 }
 
 /// The node on which the launcher runs.
@@ -205,6 +213,7 @@ impl Origin {
         !LOCAL_PREFIXES.iter().any(|prefix| name.as_bytes().starts_with(prefix.as_bytes()))
             && !LOCAL_NAMES.iter().any(|local| name == *local)
             && !self.is_own_file(value)
+            && (name != "LD_PRELOAD" || !value.to_string_lossy().contains("libmcount"))
     }
 }
 

@@ -9,6 +9,7 @@ use dandori_model::advice::Advised;
 use dandori_model::api::{
     Action, ActionReport, ActionRequest, JobPage, JobQuery, Selection, TaskPage, TaskQuery,
 };
+use dandori_model::cluster::Membership;
 use dandori_model::learn::Profile;
 use dandori_model::search::LOOK_AT;
 use dandori_model::{Invalid, Job, JobDetail, JobId, Submission, Target, Tasks, limits};
@@ -51,6 +52,7 @@ pub async fn submit_for(
 ) -> Result<JobDetail> {
     submission.check()?;
     super::data::resolve(shared, &caller, &mut submission.launch).await?;
+    super::packages::resolve(shared, &caller, &mut submission).await?;
     let advised = super::advice::apply(shared, &caller, &mut submission).await?.map(|(advised, _)| advised);
     let submission = crate::slurm::resolve_dependencies(shared, submission).await?;
     crate::notices::check(shared, &caller, submission.notify.as_ref())?;
@@ -61,16 +63,18 @@ pub async fn submit_for(
         shared.learning.caught_up(LEARNING_PATIENCE).await;
     }
     let profile = shared.learning.estimator().predict(&description, now()).map(|it| it.profile);
-    let id = shared.driver.change(move |core| add(core, &submitter, submission, profile, advised)).await?;
+    let is_sampled = shared.settings.trace_every > 0 && fastrand::u32(..shared.settings.trace_every) == 0;
+    let id = shared.driver.change(move |core| add(core, &submitter, submission, profile, advised, is_sampled)).await?;
     detail(shared, caller, id.into(), DEPTH_FOR_SUBMIT).await
 }
 
 fn add(
     core: &mut Core,
     caller: &Caller,
-    submission: Submission,
+    mut submission: Submission,
     profile: Option<Profile>,
     advised: Option<Advised>,
+    is_sampled: bool,
 ) -> Result<JobId> {
     if let Some(key) = &submission.key
         && let Some(known) = core.store.job_with_key(&caller.user, key)?
@@ -87,9 +91,17 @@ fn add(
     let ends = actions::ends(core, &submission.after)?;
     let submitter = Submitter { user: &caller.user, account: &caller.account, parent: caller.job };
     core.engine.admit(submitter, &submission, &ends)?;
+    if is_sampled && submission.tasks == Tasks::One && submission.launch.cluster != Some(Membership::Holds) {
+        // Unless only a bridge could take it.
+        submission.launch.trace = true;
+        submission.launch.trace = core.engine.admit(submitter, &submission, &ends).is_ok();
+    }
     super::files::attach(core, caller, core.engine.next_job(), &submission.launch)?;
     super::data::attach(core, caller, core.engine.next_job(), &submission.launch)?;
     crate::notices::attach(core, caller, core.engine.next_job(), submission.notify.as_ref())?;
+    if let Some(lock) = submission.launch.packages.as_ref().and_then(|wish| wish.lock) {
+        core.store.add_package_request(&caller.user, core.engine.next_job(), lock)?;
+    }
     let (id, indices) = core.engine.submit(core.now, submitter, &submission, &ends);
     core.engine.expect(id, profile);
     let mut spec = Spec {

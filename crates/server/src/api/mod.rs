@@ -7,6 +7,7 @@ mod auth;
 mod backup;
 mod cluster;
 mod data;
+mod diagnosis;
 mod drain;
 mod extract;
 pub mod files;
@@ -19,6 +20,7 @@ mod metrics;
 pub mod net;
 mod notices;
 mod output;
+mod packages;
 mod plan;
 mod policy;
 mod power;
@@ -100,6 +102,8 @@ fn routes() -> (Router<Arc<Shared>>, utoipa::openapi::OpenApi) {
         .merge(logins::routes())
         .merge(metrics::routes())
         .merge(notices::routes())
+        .merge(packages::routes())
+        .merge(diagnosis::routes())
         .merge(plan::routes())
         .merge(rerun::routes())
         .merge(samples::routes())

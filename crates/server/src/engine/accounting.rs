@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use dandori_model::{Gpus, JobId, Moment, Span, Wait};
 use dandori_schedule::{ClassId, Hindrance};
 use dandori_store::usage::{Ledger, Level, Outcome, Place, Ran, Shift};
-use dandori_store::{MemberRecord, Phase, Run, Stage, TaskRecord};
+use dandori_store::{MemberRecord, Phase, Run, Stage, TaskRecord, Tenancy};
 
 use super::pools::Pool;
 use super::{Engine, Job, TICKS_IN_TIMEOUT};
@@ -91,9 +91,9 @@ impl Engine {
         Some(Ran { outcome: Outcome::Failed, ..self.ran(task, run, run.started?, run.given_up?)? })
     }
 
-    /// Without its outcome, and without what it used.
+    /// Without its outcome, and without what it used. A virtual cluster's own run stands for those of its tenants.
     pub(super) fn ran(&self, task: TaskRecord, run: Run, started: Moment, ended: Moment) -> Option<Ran> {
-        let job = &self.jobs.get(&task.job)?.record;
+        let job = Some(&self.jobs.get(&task.job)?.record).filter(|job| job.tenancy() != Some(Tenancy::Tenant))?;
         let parts =
             job.request.gpus.filter(|_| !job.request.exclusive).map_or(Gpus::PARTS, Gpus::parts_of_each);
         let place = |member: &MemberRecord| Place {

@@ -168,6 +168,7 @@ impl Engine {
             self.classes.laden.remove(&id);
             self.scheduler.remove_class(id);
         }
+        self.forget_unwanted_builds();
     }
 
     /// Call it when a node has changed its size, its traits or its standing, or has gone or come back for good.

@@ -22,6 +22,7 @@ pub(super) fn cores_given(request: Request, capacity: Resources) -> u32 {
 impl Engine {
     /// Starts all that can start. Call it after each batch of events.
     pub fn plan(&mut self, now: Moment) {
+        self.keep_clusters(now);
         self.keep_reservations(now);
         self.keep_outage(now);
         self.keep_deadlines(now);

@@ -99,6 +99,7 @@ impl Engine {
         {
             return Err(unknown(Kind::Reservation, name));
         }
+        self.check_cluster_name(submitter.user, submission)?;
         let terms = Terms::new(submitter.user, submitter.account, *request, placement, None)
             .launched_as(&submission.launch);
         self.check_request(self.within_queue(*request, placement), &terms)?;
@@ -191,6 +192,7 @@ impl Engine {
         if let Some(state) = record.abandoned {
             *counts.get_mut(state) -= record.untouched.len();
         }
+        self.clusters.extend(super::clusters::holder_in(&record));
         self.unsettled.insert(record.id);
         self.order_changed = true;
         let job = Job {

@@ -8,6 +8,7 @@ mod admission;
 mod atlas;
 mod bridges;
 mod classes;
+mod clusters;
 mod dependencies;
 mod dispatch;
 mod eligibility;
@@ -46,11 +47,13 @@ use dandori_store::{Changes, JobRecord, Phase, TaskRecord, Unfinished};
 
 pub use actions::{Control, Declined};
 pub use atlas::{Host, Introduction, Sites};
+pub use clusters::reservation_of_cluster;
 pub use dependencies::Ends;
 pub use eviction::eviction_cause;
 pub use expectations::Underway;
 pub use explain::{Explanation, Stopping, Summary};
 pub use jobs::Submitter;
+pub use locality::BuildTimes;
 pub use moves::Mover;
 pub use nodes::{NotApplied, TICKS_IN_TIMEOUT};
 pub use power::Errand;
@@ -81,6 +84,8 @@ pub struct Engine {
     power: power::Power,
     exchange: trading::Exchange,
     atlas: atlas::Atlas,
+    /// The jobs that are virtual clusters. One that has ended stays until its tenants are cancelled.
+    clusters: BTreeSet<JobId>,
     /// Removed nodes count too.
     last_node: u32,
     /// What is guessed of waiting jobs must be cut to size again.
@@ -172,6 +177,7 @@ impl Engine {
         engine.restore_trades();
         engine.unsettled.clear();
         engine.changes = Changes { counters: stored.counters, ..Changes::default() };
+        engine.keep_clusters(now);
         engine
     }
 

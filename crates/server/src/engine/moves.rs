@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use dandori_model::wire::Course;
 use dandori_model::{JobId, Moment, NodeId, RunId, Size, Span};
 use dandori_schedule::Need;
-use dandori_store::{Eviction, Heading, Phase, Run, Saving};
+use dandori_store::{Baggage, Eviction, Heading, Phase, Run, Saving};
 
 use super::Engine;
 use super::admission::suits;
@@ -110,9 +110,16 @@ impl Engine {
     }
 
     fn head(&mut self, id: JobId, heading: Option<Heading>) {
+        self.repack(id, |baggage| baggage.heading = heading);
+    }
+
+    pub(super) fn repack(&mut self, id: JobId, change: impl FnOnce(&mut Baggage)) {
         let Some(job) = self.jobs.get_mut(&id) else { return };
-        let Some(baggage) = job.record.baggage.as_mut().filter(|it| it.heading != heading) else { return };
-        baggage.heading = heading;
+        let before = job.record.baggage.clone();
+        job.record.baggage.as_deref_mut().map(change);
+        if job.record.baggage == before {
+            return;
+        }
         let (terms, old) = (Terms::of(&job.record), job.class);
         let class = self.enter_class(terms);
         self.classes.leave(old);

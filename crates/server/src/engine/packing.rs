@@ -133,6 +133,7 @@ pub(super) fn held_by(job: &Job, run: Run) -> Need {
         duration: run.limits.time.filter(|_| goes_on),
         guess: stated.guess.filter(|_| goes_on),
         is_leaving: run.course == Course::Stop,
+        is_lent: matches!(job.record.tenancy(), Some(dandori_store::Tenancy::Lender { .. })),
         ..stated
     }
 }

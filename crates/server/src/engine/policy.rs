@@ -195,6 +195,7 @@ impl Engine {
 
     pub fn reservations(&self) -> Vec<Reservation> {
         let mut all: Vec<_> = self.policy.reservations.values().map(|it| it.reservation.clone()).collect();
+        all.retain(|reservation| super::clusters::cluster_of(&reservation.name).is_none());
         all.sort_by_key(|reservation| reservation.start);
         all
     }

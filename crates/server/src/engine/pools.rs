@@ -5,6 +5,8 @@ use std::collections::BTreeMap;
 use dandori_model::{Gpus, Wait, counted};
 use dandori_schedule::{Amount, Draw, PoolId, Scheduler};
 
+use dandori_store::Tenancy;
+
 use super::Engine;
 use super::eligibility::Terms;
 use super::policy::{Policy, queue_name};
@@ -57,6 +59,10 @@ impl Policy {
                 .then(|| (Pool::UserGpus { queue: queue(), user: user() }, Amount::GpuParts)),
         );
         wanted.extend(placement.project.clone().map(|project| (Pool::ProjectCpus(project), Amount::Cpus)));
+        if terms.baggage.as_ref().is_some_and(|it| it.tenancy == Some(Tenancy::Tenant)) {
+            // Its cluster has drawn on them.
+            wanted.clear();
+        }
         wanted.extend(
             placement
                 .licenses

@@ -24,6 +24,9 @@ impl Engine {
         if new.end <= now {
             return Err(Invalid("that time is already over; give an end that is still to come".into()));
         }
+        if super::clusters::cluster_of(&new.name).is_some() {
+            return Err(Invalid("such names are those of virtual clusters; choose another".into()));
+        }
         self.check_node_names(&new.nodes)?;
         let others = self.policy.reservations.values().map(|booked| &booked.reservation);
         for other in others.filter(|it| it.name != new.name && it.start < new.end && new.start < it.end) {

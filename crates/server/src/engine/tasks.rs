@@ -3,7 +3,7 @@
 use dandori_model::wire::{Course, Order, Steering};
 use dandori_model::{JobId, Moment, RunId, Span, State};
 use dandori_schedule::Need;
-use dandori_store::{Eviction, Limits, MemberRecord, Phase, Run, TaskRecord};
+use dandori_store::{Eviction, Limits, MemberRecord, Phase, Run, TaskRecord, Tenancy};
 
 use super::gangs::steerings;
 use super::packing::held_by;
@@ -126,6 +126,10 @@ impl Engine {
             }
             for node in entry.beside.iter().map(|slot| slot.node).chain([run.node]) {
                 self.nodes.get_mut(&node).map(|node| node.runs.insert(run.id));
+            }
+            if job.record.tenancy() == Some(Tenancy::Tenant) {
+                // Its cluster is charged.
+                entry.cpus = 0;
             }
             taken = entry.cpus;
             self.runs.insert(run.id, entry);

@@ -69,6 +69,7 @@ impl Term {
             blobs: Blobs::new(&config.files, bucket.clone()),
             transfers: Default::default(),
             swarms: api::net::Swarms::new(&site.cluster)?,
+            packages: crate::packages::Packages::new(&config.packages, &config.folder),
             replicas: Default::default(),
             input_buckets: Arc::clone(&site.input_buckets),
             relay: Default::default(),

@@ -11,6 +11,7 @@ pub(super) const MIGRATIONS: &[&str] = &[concat!(
     include_str!("../../migrations/1/data.sql"),
     include_str!("../../migrations/1/logins.sql"),
     include_str!("../../migrations/1/notices.sql"),
+    include_str!("../../migrations/1/packages.sql"),
     include_str!("../../migrations/1/samples.sql"),
     include_str!("../../migrations/1/survey.sql"),
     include_str!("../../migrations/1/usage.sql"),

@@ -1,6 +1,7 @@
 //! The list of jobs, and each job's page.
 
 mod actions;
+mod diagnosis;
 mod estimate;
 mod facts;
 mod list;

@@ -9,6 +9,7 @@ mod files;
 mod job_files;
 mod jobs;
 mod login;
+mod images;
 mod network;
 mod nodes;
 mod notices;
@@ -29,6 +30,7 @@ pub fn routes() -> Routes {
         .merge(apps::routes())
         .merge(data::routes())
         .merge(files::routes())
+        .merge(images::routes())
         .merge(network::routes())
         .merge(job_files::routes())
         .merge(jobs::routes())

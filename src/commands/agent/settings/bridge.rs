@@ -8,8 +8,9 @@ use dandori_model::bridge::System;
 use super::AgentSettings;
 
 /// They tell of a machine that runs jobs itself.
-const NOT_FOR_A_BRIDGE: [&str; 16] = [
+const NOT_FOR_A_BRIDGE: [&str; 17] = [
     "cache_size",
+    "image_size",
     "replica_size",
     "peer_port",
     "probe_every",

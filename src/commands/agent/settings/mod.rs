@@ -56,6 +56,9 @@ pub struct AgentSettings {
     /// The most that each account's cache of inputs takes [default: a tenth of the scratch disk, up to 100G]
     #[arg(long, value_name = "SIZE", help_heading = PEERS)]
     cache_size: Option<Written<Size>>,
+    /// The most that each user's conda environments take, beside those in use [default: likewise]
+    #[arg(long, value_name = "SIZE", help_heading = PEERS)]
+    image_size: Option<Written<Size>>,
     /// The most that replicas of data sets take, or 0 for none [default: likewise]
     #[arg(long, value_name = "SIZE", help_heading = PEERS)]
     replica_size: Option<Written<Size>>,
@@ -216,6 +219,7 @@ impl AgentSettings {
             }),
             watts_command: self.watts_command.map(|it| it.value.0),
             cache_size: self.cache_size.map(|it| it.value),
+            image_size: self.image_size.map(|it| it.value),
             peering: Peering {
                 is_apart: self.no_peers,
                 port: self.peer_port.map(|it| it.value.0),

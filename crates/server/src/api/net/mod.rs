@@ -35,7 +35,7 @@ pub fn routes() -> Routes {
 }
 
 #[derive(Serialize, ToSchema)]
-struct Done {}
+pub(super) struct Done {}
 
 /// The groups of near neighbours that the nodes have formed.
 #[utoipa::path(get, path = "/v1/net/groups", responses((status = OK, body = Groups)))]
@@ -51,7 +51,7 @@ async fn find(State(shared): App, _: Caller, Body(query): Body<Query>) -> Result
 }
 
 /// The place and the id of one of a run's nodes.
-fn member(core: &Core, run: RunId, name: &str) -> Result<(u32, NodeId)> {
+pub(super) fn member(core: &Core, run: RunId, name: &str) -> Result<(u32, NodeId)> {
     let found = (0..).zip(core.engine.nodes_of(run)).find(|(_, (_, known))| known == name);
     Ok(found
         .map(|(place, (id, _))| (place, id))

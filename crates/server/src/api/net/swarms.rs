@@ -103,8 +103,11 @@ fn label_of(reader: &Reader, caller: &Caller, job: JobId, content: &Content) -> 
             None => reader.manifest_owner(job, &caller.user, hash)?.map(|_| format!("files of job {job}")),
         },
         Content::Object(object) => {
-            let attached = reader.spec(job)?.launch.staging.unwrap_or_default().attached;
-            attached.iter().any(|it| it.content == *content).then(|| object.address.clone())
+            let launch = reader.spec(job)?.launch;
+            let lock = launch.packages.and_then(|wish| wish.lock).map(|id| reader.lock_by_id(id)).transpose()?;
+            let is_package = lock.flatten().is_some_and(|lock| lock.packages.iter().any(|it| it.object() == *object));
+            let is_attached = launch.staging.unwrap_or_default().attached.iter().any(|it| it.content == *content);
+            (is_package || is_attached).then(|| object.address.clone())
         }
     };
     label.ok_or_else(|| Failure::new(StatusCode::NOT_FOUND, format!("job {job} has no such files")))

@@ -27,6 +27,8 @@ pub(super) struct Atlas {
     /// The scheduler's numbers for the places that it has been told of.
     pub numbers: BTreeMap<String, u32>,
     pub sites: Sites,
+    /// By user and lock.
+    pub builds: BTreeMap<(String, Hash), super::BuildTimes>,
     /// When `sites` was worked out, and whether anything has changed since.
     surveyed: (Moment, bool),
     /// Whose holders have changed since the scheduler was told.

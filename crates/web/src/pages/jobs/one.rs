@@ -5,7 +5,7 @@ use maud::{Markup, html};
 use serde::{Deserialize, Serialize};
 
 use super::actions::{self, Verb};
-use super::{estimate, facts, log, rerun, rows, tasks};
+use super::{diagnosis, estimate, facts, log, rerun, rows, tasks};
 use crate::pages::{advice, job_files, samples};
 use crate::trouble::Result;
 use crate::visit::{Path, Query, Visit};
@@ -40,6 +40,7 @@ pub async fn page(visit: Visit, Path(target): Path<Target>, Query(view): Query<V
     let (log, ending) = log::card(&visit, &detail, view).await?;
     let samples = samples::of_job(&visit, &detail).await?;
     let files = job_files::of_job(&visit, &detail).await?;
+    let diagnosis = diagnosis::card(&visit, &detail).await;
     let body = html! {
         div #reason {
             @if let Some(reason) = rows::reason(job) { p.notice.bad[job.state == State::Failed] { (reason) } }
@@ -47,6 +48,7 @@ pub async fn page(visit: Visit, Path(target): Path<Target>, Query(view): Query<V
         div.split #job {
             div.column {
                 div.column #ending { (ending) }
+                div.column #diagnosis { (diagnosis) }
                 div.column #tasks { (tasks) }
                 div.column #output { (log) }
                 div.column #files { (files) }
