@@ -36,10 +36,11 @@ pub fn choose(candidates: &[Candidate], weights: &[f64], budget: u64) -> Vec<usi
         (it.worth(weights, spared).to_bits(), it.is_held, it.requests.last(), it.cost, index)
     };
     let mut queue = BinaryHeap::from_iter((0..candidates.len()).map(|it| rank(it, &spared)));
-    let (mut chosen, mut room, mut carved) = (Vec::new(), budget, 0);
+    let (mut chosen, mut room) = (Vec::new(), budget);
+    let (mut new_images, mut new_room) = allowance(candidates, budget);
     while let Some(queued @ (.., index)) = queue.pop().filter(|_| chosen.len() < MOST_IMAGES) {
         let candidate = &candidates[index];
-        let may_carve = carved < MOST_CARVED && f64::from_bits(queued.0) >= PAYBACK;
+        let may_carve = new_images > 0 && candidate.cost <= new_room && f64::from_bits(queued.0) >= PAYBACK;
         if candidate.cost > room || !(candidate.is_held || may_carve) {
             continue;
         }
@@ -51,8 +52,19 @@ pub fn choose(candidates: &[Candidate], weights: &[f64], budget: u64) -> Vec<usi
         }
         candidate.requests.iter().for_each(|it| spared[*it] = candidate.cost.max(spared[*it]));
         room -= candidate.cost;
-        carved += usize::from(!candidate.is_held);
+        if !candidate.is_held {
+            (new_images, new_room) = (new_images - 1, new_room - candidate.cost);
+        }
         chosen.push(index);
     }
     chosen
+}
+
+/// How many images may be carved, and at what cost in all. While the held images fit, none gives way to a new one.
+fn allowance(candidates: &[Candidate], budget: u64) -> (usize, u64) {
+    let mut held = candidates.iter().filter(|it| it.is_held);
+    let spare = held.try_fold((MOST_IMAGES, budget), |(images, room), it| {
+        images.checked_sub(1).zip(room.checked_sub(it.cost))
+    });
+    spare.map_or((MOST_CARVED, budget), |(images, room)| (images.min(MOST_CARVED), room))
 }

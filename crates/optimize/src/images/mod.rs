@@ -26,6 +26,7 @@ pub struct Plan {
 
 /// What to hold after a build. `past` is oldest first and ends with the request just built, and `held` includes its
 /// environment, which may itself be dropped. An image costs the sum of its packages' sizes.
+/// While the held images fit the budget, all are kept.
 pub fn plan(past: &[Vec<u64>], held: &[Vec<u64>], size: &dyn Fn(u64) -> u64, budget: u64) -> Plan {
     let past = &past[past.len().saturating_sub(MOST_REQUESTS)..];
     let demand = Demand::new(past);
