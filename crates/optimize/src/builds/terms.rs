@@ -14,7 +14,7 @@ pub const PRIORS: [Terms; 4] = [
     //     installed megabytes    installed packages      reused megabytes  reused packages
     // 1   any    cpu    disk     any    cpu    disk      any   cpu   disk  any   cpu   disk
     [0.10, 0.030, 0.005, 0.005,   0.020, 0.002, 0.002,    0.0,  0.0,  0.0,  0.0,  0.0,  0.0],
-    [0.01, 0.0,   0.0,   0.0,     0.0,   0.0,   0.0,      5e-4, 1e-3, 1e-3, 1e-3, 3e-3, 3e-3],
+    [0.01, 0.0,   0.0,   0.0,     0.0,   0.0,   0.0,      5e-4, 1e-3, 1e-3, 1e-3, 2e-3, 2e-3],
     [0.10, 0.010, 0.060, 0.040,   0.010, 0.030, 0.020,    2e-5, 2e-5, 2e-5, 1e-4, 1e-4, 1e-4],
     [0.05, 0.001, 0.003, 0.005,   0.001, 0.002, 0.002,    1e-4, 2e-4, 2e-4, 2e-4, 4e-4, 4e-4],
 ];
