@@ -1,1 +1,4 @@
 //! Comparing a failed run with good ones.
+
+pub mod calls;
+pub mod formats;
