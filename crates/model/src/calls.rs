@@ -126,7 +126,7 @@ impl Process {
         for context in &self.contexts {
             match context.caller.map_or(Some(&0), |caller| depths.get(caller as usize)) {
                 None => refuse!("a recorded call comes before its caller"),
-                Some(&DEPTH..) => refuse!("recorded calls nest at most {DEPTH} deep"),
+                Some(&(DEPTH..)) => refuse!("recorded calls nest at most {DEPTH} deep"),
                 Some(&depth) => depths.push(depth + 1),
             }
         }
