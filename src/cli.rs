@@ -7,9 +7,9 @@ use clap::{CommandFactory, Parser, Subcommand};
 use dandori_model::api::Action;
 
 use crate::commands::{
-    access, actions, advise, agent, apps, backtest, cluster, daemons, data, diagnose, images, status, forecast, get, history, jobs,
-    logs, net, node, notices, policy, power, predict, replay, run, show, slurm, steps, storage, submit,
-    survey, up, usage, wait, what_if, workspace,
+    access, actions, advise, agent, apps, backtest, cluster, daemons, data, diagnose, forecast, get, history,
+    images, jobs, logs, net, node, notices, policy, power, predict, replay, run, show, slurm, status, steps,
+    storage, submit, survey, up, usage, wait, what_if, workspace,
 };
 use crate::host::ServerFlags;
 use crate::output;

@@ -7,6 +7,7 @@ mod browser;
 mod cluster;
 mod curves;
 mod idle;
+mod images;
 mod log;
 mod mpi;
 mod network;
@@ -66,6 +67,7 @@ enum Row {
     Swarm,
     Replica,
     Ranks,
+    Images,
 }
 
 fn main() -> anyhow::Result<()> {
@@ -97,6 +99,7 @@ fn main() -> anyhow::Result<()> {
             Row::Swarm => network::swarm(shrunk(256)),
             Row::Replica => network::replica(shrunk(64)),
             Row::Ranks => ranks::measure(flags.data.as_deref()),
+            Row::Images => images::measure(flags.pairs),
             Row::Curves => curves::measure(shrunk(60)),
         }?;
     }

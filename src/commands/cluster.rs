@@ -106,7 +106,8 @@ fn find(connection: &Connection, name: &str) -> Result<VirtualCluster> {
 fn create(Create { name, named, no_wait, format, cluster }: Create) -> Result<()> {
     let connection = Connection::open_or_start()?;
     let taken = own(&connection)?;
-    let free = || (1..).map(|number| format!("c{number}")).find(|name| taken.iter().all(|it| it.name != *name));
+    let free =
+        || (1..).map(|number| format!("c{number}")).find(|name| taken.iter().all(|it| it.name != *name));
     let name = name.or(named).or_else(free).unwrap_or_default();
     let job = submission::send(&connection, &cluster.into_submission(name.clone())?)?.job.id;
     let cluster = await_cluster(&connection, job, no_wait);
@@ -121,7 +122,9 @@ fn create(Create { name, named, no_wait, format, cluster }: Create) -> Result<()
         None => note!("It is job {job}, and `dandori cluster list` shows when it is ready."),
     }
     if cluster.is_isolated == Some(false) {
-        note!("It is not isolated. For that its nodes need bubblewrap (`apt install bubblewrap`), and user namespaces.");
+        note!(
+            "It is not isolated. For that its nodes need bubblewrap (`apt install bubblewrap`), and user namespaces."
+        );
     }
     Ok(())
 }
@@ -131,11 +134,18 @@ fn await_cluster(connection: &Connection, job: JobId, no_wait: bool) -> Result<V
     loop {
         let clusters = connection.persist(Patience::Endless, |client| client.clusters())?;
         let cluster = clusters.into_iter().find(|cluster| cluster.job == job);
-        let reason = || Ok::<_, anyhow::Error>(connection.client()?.job(job.into())?.job.verdict.reason.unwrap_or_default());
+        let reason = || {
+            Ok::<_, anyhow::Error>(
+                connection.client()?.job(job.into())?.job.verdict.reason.unwrap_or_default(),
+            )
+        };
         match cluster {
             Some(cluster) if no_wait || cluster.state == ClusterState::Ready => return Ok(cluster),
             Some(VirtualCluster { state: ClusterState::Queued, .. }) if told.is_none() => {
-                note!("It is job {job}, which stays in the queue if you leave. {}", words::safe(told.insert(reason()?)));
+                note!(
+                    "It is job {job}, which stays in the queue if you leave. {}",
+                    words::safe(told.insert(reason()?))
+                );
             }
             Some(VirtualCluster { state: ClusterState::Building, nodes, .. }) if progress::is_wanted() => {
                 progress::show(&format!("Building on {}", nodes.join(", ")));
@@ -156,7 +166,8 @@ fn list(format: Format) -> Result<()> {
         note!("There is no virtual cluster. `dandori cluster create` makes one.");
         return Ok(());
     }
-    let mut table = Table::with_header(&["NAME", "USER", "JOB", "STATE", "ENDS", "ISOLATED", "NODES", "PACKAGES"]);
+    let mut table =
+        Table::with_header(&["NAME", "USER", "JOB", "STATE", "ENDS", "ISOLATED", "NODES", "PACKAGES"]);
     for it in clusters {
         table.row([
             it.name,

@@ -58,14 +58,24 @@ fn of_files(recording: &Recording, good: &[PathBuf], format: Format) -> Result<(
     let good = good.iter().map(|path| read(path)).collect::<Result<Vec<_>>>()?;
     let (suspects, mut notes) = (calls::compare(recording, &good), recording.notes.clone());
     if good.is_empty() {
-        notes.push("There is no good run to compare it with, but only its own processes. Name some with --good.".into());
+        notes.push(
+            "There is no good run to compare it with, but only its own processes. Name some with --good."
+                .into(),
+        );
     }
-    if format.json { output::print_json(&json!({"suspects": suspects, "notes": notes})) } else { print(&suspects, &notes) }
+    if format.json {
+        output::print_json(&json!({"suspects": suspects, "notes": notes}))
+    } else {
+        print(&suspects, &notes)
+    }
 }
 
 fn print(suspects: &[Suspect], notes: &[String]) -> Result<()> {
     for Suspect { name, kind, score, rank, node, path, why, .. } in suspects.iter().take(SHOWN) {
-        let place = rank.map(|rank| format!("rank {rank}")).into_iter().chain(node.clone().filter(|node| node != name));
+        let place = rank
+            .map(|rank| format!("rank {rank}"))
+            .into_iter()
+            .chain(node.clone().filter(|node| node != name));
         let about = Vec::from_iter([kind.as_str().replace('_', " ")].into_iter().chain(place)).join(", ");
         say!("{score:.2}  {}  ({})", words::safe(name), words::safe(&about))?;
         say!("      {}", words::safe(why))?;

@@ -39,7 +39,11 @@ pub fn images(Images { builds, lock, format }: Images) -> Result<()> {
     }
     if builds { print_builds(&cache.builds) } else { print_images(&cache) }?;
     let ImageCache { requests, hits, saved, .. } = cache;
-    say!("\nOf {}, {hits} found everything in place. Images saved about {}.", counted(requests, "request"), words::whole(saved))
+    say!(
+        "\nOf {}, {hits} found everything in place. Images saved about {}.",
+        counted(requests, "request"),
+        words::whole(saved)
+    )
 }
 
 fn print_lock(lock: &Lock) -> Result<()> {
@@ -48,10 +52,12 @@ fn print_lock(lock: &Lock) -> Result<()> {
 }
 
 fn print_images(cache: &ImageCache) -> Result<()> {
-    let mut table = Table::with_header(&["IMAGE", "NODE", "USER", "KIND", "PACKAGES", "SIZE", "USED", "WITH"]);
+    let mut table =
+        Table::with_header(&["IMAGE", "NODE", "USER", "KIND", "PACKAGES", "SIZE", "USED", "WITH"]);
     for image in &cache.images {
         let names = image.packages.iter().filter_map(|package| package.split('=').next());
-        let with = if image.specs.is_empty() { Vec::from_iter(names).join(" ") } else { image.specs.join(" ") };
+        let with =
+            if image.specs.is_empty() { Vec::from_iter(names).join(" ") } else { image.specs.join(" ") };
         table.row([
             format!("{:.12}", image.id.to_string()),
             image.node.clone(),
@@ -68,13 +74,24 @@ fn print_images(cache: &ImageCache) -> Result<()> {
 
 fn print_builds(builds: &[PastBuild]) -> Result<()> {
     let mut table = Table::with_header(&[
-        "JOB", "NODE", "REUSED", "INSTALLED", "FETCH", "COPY", "INSTALL", "SEAL", "PREDICTED", "SAVED",
+        "JOB",
+        "NODE",
+        "REUSED",
+        "INSTALLED",
+        "FETCH",
+        "COPY",
+        "INSTALL",
+        "SEAL",
+        "PREDICTED",
+        "SAVED",
     ]);
     for PastBuild { job, node, build, predicted, saved, .. } in builds {
         let steps = build.steps;
         let times = [steps.fetch, steps.copy, steps.install, steps.seal, *predicted, *saved];
         let counts = [job.to_string(), node.clone(), build.reused.to_string(), build.installed.to_string()];
-        table.row(Vec::from_iter(counts.into_iter().chain(times.map(|time| format!("{:.1}s", time.as_seconds())))));
+        table.row(Vec::from_iter(
+            counts.into_iter().chain(times.map(|time| format!("{:.1}s", time.as_seconds()))),
+        ));
     }
     table.print()
 }

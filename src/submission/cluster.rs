@@ -24,7 +24,8 @@ pub struct ClusterFlags {
 
 impl ClusterFlags {
     pub fn into_submission(self, name: String) -> Result<Submission> {
-        let folder = std::env::current_dir().context("cannot tell which folder this is; change to one that exists")?;
+        let folder =
+            std::env::current_dir().context("cannot tell which folder this is; change to one that exists")?;
         let line = format!("exec \"$DANDORI_BINARY\" {} {}", dandori_agent::hold::ARGUMENT, self.time);
         let program = Program::Command(["/bin/sh", "-c", &line].map(Into::into).into());
         let is_plain = !self.staging.is_staged();
@@ -32,7 +33,12 @@ impl ClusterFlags {
         let request = self.placement.request();
         let mut submission = Submission {
             name: Some(name),
-            request: Request { exclusive: true, time: Some(self.time), nodes: request.nodes.or(Some(1)), ..request },
+            request: Request {
+                exclusive: true,
+                time: Some(self.time),
+                nodes: request.nodes.or(Some(1)),
+                ..request
+            },
             placement: self.placement.placement()?,
             no_requeue: true,
             input_sizes: Default::default(),

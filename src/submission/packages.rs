@@ -29,7 +29,9 @@ impl Flags {
         let mut whole = Wish { solve_again: self.solve_again, ..Wish::default() };
         for text in &self.packages {
             let path = Path::new(text);
-            let is_file = path.extension().is_some_and(|it| ["yml", "yaml"].iter().any(|end| it.eq_ignore_ascii_case(end)));
+            let is_file = path
+                .extension()
+                .is_some_and(|it| ["yml", "yaml"].iter().any(|end| it.eq_ignore_ascii_case(end)));
             let part = match is_file {
                 true => dandori_conda::read_environment(&files::read_whole(path, FILE)?)
                     .with_context(|| format!("cannot use {}", files::name(path)))?,

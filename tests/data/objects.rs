@@ -5,7 +5,7 @@ use crate::support::{Cluster, assert_contains};
 use crate::users::Person;
 
 fn rig(name: &str) -> String {
-    std::env::var(format!("RIG_S3_{name}")).expect("a variable of tests/rigs/with-s3")
+    std::env::var(format!("RIG_S3_{name}")).unwrap()
 }
 
 /// A server whose admin may read beneath a prefix of the test's own, which is returned as an address.

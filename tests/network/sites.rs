@@ -10,7 +10,7 @@ const SIZE: u64 = 32 << 20;
 
 /// The server is at the near site. Returns when the nodes have found their groups by themselves.
 fn two_sites(flags: &str) -> (Cluster, Vec<Process>) {
-    let hosts = std::env::var("RIG_SITES").expect("a variable of tests/rigs/with-sites");
+    let hosts = std::env::var("RIG_SITES").unwrap();
     let cluster = Cluster::new();
     let mut daemons = vec![cluster.spawn("server --listen 10.4.0.1:0")];
     let token =

@@ -26,7 +26,8 @@ pub fn main() -> ExitCode {
 
 fn hold() -> Result<()> {
     let lifetime: Span = std::env::args().nth(2).context("it has no lifetime")?.parse()?;
-    let (start, opening) = (Instant::now(), Opening { is_isolated: std::env::var_os(within::ISOLATED).is_some() });
+    let (start, opening) =
+        (Instant::now(), Opening { is_isolated: std::env::var_os(within::ISOLATED).is_some() });
     Server::of_this_job()?.persist(|client| client.open_cluster(opening))?;
     std::thread::sleep(Duration::from(lifetime).saturating_sub(MARGIN + start.elapsed()));
     Ok(())

@@ -123,7 +123,8 @@ pub struct Provision {
 
 /// Whether the run gets a folder of its own in the scratch space.
 pub fn needs_own_folder(launch: &Launch, assignment: &Assignment) -> bool {
-    let keeps_state = launch.checkpoint.is_some() || launch.trace || launch.packages.is_some() || launch.cluster.is_some();
+    let keeps_state =
+        launch.checkpoint.is_some() || launch.trace || launch.packages.is_some() || launch.cluster.is_some();
     launch.staging.is_some() || launch.slurm.is_some() || assignment.gang.is_some() || keeps_state
 }
 

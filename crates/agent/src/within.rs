@@ -20,7 +20,8 @@ pub const ISOLATED: &str = "DANDORI_ISOLATED";
 const TRACE_SIZE: &str = "DANDORI_TRACE_SIZE";
 const USUAL_TRACE_SIZE: Size = Size::mib(256);
 /// Bubblewrap would die of these before the program has had its chance to handle them.
-const SIGNALS: [i32; 6] = [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM, libc::SIGUSR1, libc::SIGUSR2];
+const SIGNALS: [i32; 6] =
+    [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM, libc::SIGUSR1, libc::SIGUSR2];
 
 fn told(name: &str) -> Option<OsString> {
     env::var_os(name).filter(|value| !value.is_empty())
@@ -40,7 +41,9 @@ pub fn main() -> ExitCode {
     let words: Vec<_> = env::args_os().skip(2).collect();
     let Some((program, arguments)) = words.split_first() else { return ExitCode::FAILURE };
     // Where there is no bubblewrap, or the machine lets it make no namespace, the program runs as any job's does.
-    let works = || sandbox().arg("true").stdin(Stdio::null()).stderr(Stdio::null()).status().is_ok_and(|it| it.success());
+    let works = || {
+        sandbox().arg("true").stdin(Stdio::null()).stderr(Stdio::null()).status().is_ok_and(|it| it.success())
+    };
     if told(ISOLATE).is_some() && works() {
         let mut command = sandbox();
         command.arg(binary()).arg(ARGUMENT).args(&words).env(ISOLATE, "").env(ISOLATED, "1");
@@ -79,7 +82,18 @@ fn own_temporary() -> Option<PathBuf> {
 
 fn sandbox() -> Command {
     let mut command = Command::new("bwrap");
-    command.args(["--ro-bind", "/", "/", "--dev-bind", "/dev", "/dev", "--tmpfs", "/dev/shm", "--proc", "/proc"]);
+    command.args([
+        "--ro-bind",
+        "/",
+        "/",
+        "--dev-bind",
+        "/dev",
+        "/dev",
+        "--tmpfs",
+        "/dev/shm",
+        "--proc",
+        "/proc",
+    ]);
     command.args(["--unshare-pid", "--unshare-ipc", "--unshare-uts", "--cap-drop", "ALL"]);
     let named = ["HOME", "TMPDIR", "DANDORI_PRIVATE"].into_iter().filter_map(told).map(PathBuf::from);
     let writable = named.chain(["/tmp".into(), ".".into()]).map(|folder| ("--bind", folder));

@@ -9,10 +9,10 @@ use crate::advice::Preferred;
 use crate::apps::Filled;
 use crate::checkpoint::Checkpoint;
 use crate::cluster::Membership;
-use crate::packages::Wish;
 use crate::files::Staging;
 use crate::notices::Notify;
 use crate::origin::Origin;
+use crate::packages::Wish;
 use crate::slurm::Batch;
 use crate::trade::Haste;
 use crate::whereabouts::Whereabouts;
@@ -327,7 +327,9 @@ impl Submission {
     fn check_membership(&self) -> Result<(), Invalid> {
         let Some(membership) = &self.launch.cluster else { return Ok(()) };
         if self.launch.checkpoint.is_some() || !self.haste.is_ordinary() {
-            refuse!("a job in a virtual cluster is not moved or traded; drop --checkpoint, --urgent and --flexible");
+            refuse!(
+                "a job in a virtual cluster is not moved or traded; drop --checkpoint, --urgent and --flexible"
+            );
         }
         let Request { exclusive, time, nodes, .. } = self.request;
         let is_whole = exclusive && time.is_some() && nodes.is_some() && self.tasks == Tasks::One;
@@ -337,7 +339,9 @@ impl Submission {
                 crate::check_word(self.name.as_deref().unwrap_or_default())
             }
             Membership::Holds => {
-                refuse!("a virtual cluster is one exclusive task with `nodes`, `time` and `no_requeue`, and no retries")
+                refuse!(
+                    "a virtual cluster is one exclusive task with `nodes`, `time` and `no_requeue`, and no retries"
+                )
             }
         }
     }

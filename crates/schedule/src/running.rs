@@ -195,7 +195,8 @@ impl Scheduler {
             busy_cores: need.guess.map_or(need.cpus as f32, |guess| guess.busy_cores),
             end: End::Unknown { since: Reverse(since) },
         };
-        let lent = Occupant { room: Resources::default(), devices: Devices::default(), busy_cores: 0.0, ..occupant };
+        let lent =
+            Occupant { room: Resources::default(), devices: Devices::default(), busy_cores: 0.0, ..occupant };
         let occupant = if need.is_lent { lent } else { occupant };
         self.classes.terms_mut(need.class).running.insert(slot);
         self.seat(slot, if need.is_leaving { occupant.leaving() } else { occupant.seen_at(since) });

@@ -77,6 +77,7 @@ pub struct Settings {
 impl Default for Settings {
     fn default() -> Self {
         Self {
+            trace_every: 0,
             node_timeout: Span::seconds(300),
             retention: None,
             output_limit: limits::DEFAULT_OUTPUT,

@@ -41,7 +41,8 @@ impl Reader {
 
     /// What the user's same request was last solved to.
     pub fn solved(&self, user: &str, wish: &Wish, platform: &str) -> Result<Option<Lock>> {
-        let query = "SELECT locks.record FROM wishes JOIN locks ON id = solved WHERE owner = $1 AND digest = $2";
+        let query =
+            "SELECT locks.record FROM wishes JOIN locks ON id = solved WHERE owner = $1 AND digest = $2";
         self.sql.one(query, values![user, &digest_of(wish, platform)[..]], |row| row.json())
     }
 
@@ -62,9 +63,11 @@ impl Reader {
             Ok(HeldImages { user: row.text()?.into(), node: row.text()?.into(), images: row.json()? })
         };
         match user {
-            Some(user) => {
-                self.sql.all("SELECT owner, node, record FROM images WHERE owner = $1 ORDER BY node", values![user], read)
-            }
+            Some(user) => self.sql.all(
+                "SELECT owner, node, record FROM images WHERE owner = $1 ORDER BY node",
+                values![user],
+                read,
+            ),
             None => self.sql.all("SELECT owner, node, record FROM images ORDER BY owner, node", &[], read),
         }
     }
@@ -89,7 +92,8 @@ impl Store {
         let record = sql.json(&Wish { lock: Some(lock.id), solve_again: false, ..wish.clone() })?;
         let statement = "INSERT INTO wishes VALUES ($1, $2, $3, $4) \
              ON CONFLICT (owner, digest) DO UPDATE SET solved = $3, record = $4";
-        sql.execute(statement, values![user, &digest_of(wish, &lock.platform)[..], &lock.id, &*record]).map(drop)
+        sql.execute(statement, values![user, &digest_of(wish, &lock.platform)[..], &lock.id, &*record])
+            .map(drop)
     }
 
     pub fn add_package_request(&self, user: &str, job: JobId, lock: Hash) -> Result<()> {
@@ -103,9 +107,11 @@ impl Store {
     /// `images` are all that its user now has on its node.
     pub fn add_build(&self, build: &BuildRecord, images: &[Image]) -> Result<()> {
         let (sql, PastBuild { job, node, user, .. }) = (self.writing()?, &build.past);
-        let statement = "INSERT INTO images VALUES ($1, $2, $3) ON CONFLICT (owner, node) DO UPDATE SET record = $3";
+        let statement =
+            "INSERT INTO images VALUES ($1, $2, $3) ON CONFLICT (owner, node) DO UPDATE SET record = $3";
         sql.execute(statement, values![&**user, &**node, &*sql.json(&images)?])?;
-        let statement = "INSERT INTO builds (job, node, installed, record) VALUES ($1, $2, $3, $4) RETURNING id";
+        let statement =
+            "INSERT INTO builds (job, node, installed, record) VALUES ($1, $2, $3, $4) RETURNING id";
         let record = sql.json(build)?;
         let row = values![*job, &**node, build.past.build.installed, &*record];
         let id: Option<u64> = sql.one(statement, row, |row| row.number())?;

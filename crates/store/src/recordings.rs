@@ -16,8 +16,7 @@ const NODES: u32 = 128;
 impl Reader {
     /// From all its nodes. It is that of this run, or an imported one.
     pub fn recording(&self, job: JobId, task: u32, run: RunId) -> Result<Option<Recording>> {
-        let query =
-            "SELECT record FROM recordings WHERE job = $1 AND task = $2 AND run IN (0, $3) ORDER BY place LIMIT $4";
+        let query = "SELECT record FROM recordings WHERE job = $1 AND task = $2 AND run IN (0, $3) ORDER BY place LIMIT $4";
         let parts: Vec<Recording> = self.sql.all(query, values![job, task, run, NODES], |row| row.json())?;
         Ok(parts.into_iter().reduce(|mut whole, part| {
             whole.processes.extend(part.processes);
@@ -29,7 +28,13 @@ impl Reader {
 
 impl Store {
     /// It replaces those of the task's earlier runs.
-    pub fn add_recording(&self, (job, task): (JobId, u32), run: RunId, place: u32, report: &CallReport) -> Result<()> {
+    pub fn add_recording(
+        &self,
+        (job, task): (JobId, u32),
+        run: RunId,
+        place: u32,
+        report: &CallReport,
+    ) -> Result<()> {
         let sql = self.writing()?;
         let others = "SELECT COUNT(DISTINCT task) FROM recordings WHERE job = $1 AND task <> $2";
         let others: Option<u64> = sql.one(others, values![job, task], |row| row.number())?;
@@ -48,6 +53,7 @@ impl Store {
         let sql = self.writing()?;
         sql.execute("DELETE FROM recordings WHERE job = $1 AND task = $2", values![job, task])?;
         let record = sql.json(recording)?;
-        sql.execute("INSERT INTO recordings VALUES ($1, $2, 0, 0, $3)", values![job, task, &*record]).map(drop)
+        sql.execute("INSERT INTO recordings VALUES ($1, $2, 0, 0, $3)", values![job, task, &*record])
+            .map(drop)
     }
 }

@@ -6,10 +6,10 @@ use std::sync::Arc;
 use dandori_model::advice::Advised;
 use dandori_model::apps::Filled;
 use dandori_model::bridge::Waited;
+use dandori_model::files::Hash;
 use dandori_model::learn::{Estimate, Finish, MemoryCurve, Profile, Speed};
 use dandori_model::policy::{Definition, Kind, Payer};
 use dandori_model::power::Rhythm;
-use dandori_model::files::Hash;
 use dandori_model::swarm::Content;
 use dandori_model::trade::{Account, Trade};
 use dandori_model::wire::{Course, Ended, Ending, Traits};
@@ -116,7 +116,10 @@ pub enum Tenancy {
     /// It is one whose nodes are not ready yet.
     Holder,
     /// It is one, and lends its nodes.
-    Lender { until: Moment, is_isolated: bool },
+    Lender {
+        until: Moment,
+        is_isolated: bool,
+    },
     Tenant,
 }
 

@@ -10,8 +10,8 @@ use clap::{Args, Subcommand};
 use dandori_client::{Client, Error};
 use dandori_model::{Node, NodeChange, NodeState, counted};
 
-use super::status;
 use super::power::{remark, state_cell};
+use super::status;
 use crate::cli::examples;
 use crate::connection::{Connection, Patience};
 use crate::output::{self, Format, Table, note, say, words};

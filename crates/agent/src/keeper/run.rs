@@ -204,7 +204,11 @@ impl Run {
             ..Chores::default()
         };
         let has_inputs = job.launch().staging.as_ref().is_some_and(Staging::has_inputs);
-        if !has_inputs && chores.checkpoint.is_none() && chores.ranks.is_none() && chores.environment.is_none() {
+        if !has_inputs
+            && chores.checkpoint.is_none()
+            && chores.ranks.is_none()
+            && chores.environment.is_none()
+        {
             return self.get_ready(tools);
         }
         let helper = Helper::start(tools, &self.setting, &["in".as_ref(), job.cache().as_os_str()], &chores);

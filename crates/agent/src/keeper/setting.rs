@@ -112,7 +112,8 @@ impl Setting {
         self.checkpoint().into_iter().for_each(|folder| self.set(checkpoint::FOLDER, folder.as_os_str()));
         // A tracer would stand between the program and the signal to save, or its terminal.
         let Launch { checkpoint, terminal, cluster, .. } = self.job.launch();
-        let (is_isolated, trace) = (cluster.is_some(), self.trace().filter(|_| checkpoint.is_none() && !terminal));
+        let (is_isolated, trace) =
+            (cluster.is_some(), self.trace().filter(|_| checkpoint.is_none() && !terminal));
         trace.into_iter().for_each(|folder| self.set(within::TRACE, folder.as_os_str()));
         if is_isolated {
             self.set(within::ISOLATE, "1");

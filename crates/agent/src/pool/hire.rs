@@ -11,13 +11,13 @@ use dandori_model::wire::{Assignment, Begun, JobLaunch, Lack};
 use dandori_model::{JobId, Program};
 
 use super::{Keeper, Pool};
-use crate::stage::{BUDGET, MICROMAMBA};
 use crate::account::{self, Account};
 use crate::cgroup::{self, Delegation};
 use crate::channel::Channel;
 use crate::guest::{self, Guest};
 use crate::protocol::{Command, Provision, needs_own_folder};
 use crate::spool::{KeeperId, Spool, random};
+use crate::stage::{BUDGET, MICROMAMBA};
 use crate::{KEEPER_ARGUMENT, wall_clock};
 
 /// Why a run has not begun.
@@ -49,8 +49,12 @@ impl Pool {
         }
 
         if job.launch.packages.is_some() {
-            let folders = Vec::from_iter(std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()));
-            let found = folders.iter().map(|folder| folder.join("micromamba")).find(|it| it.is_absolute() && it.is_file());
+            let folders =
+                Vec::from_iter(std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()));
+            let found = folders
+                .iter()
+                .map(|folder| folder.join("micromamba"))
+                .find(|it| it.is_absolute() && it.is_file());
             login.extend(found.map(|path| format!("{MICROMAMBA}={}", path.display()).as_str().into()));
             login.extend(self.image_size.map(|size| format!("{BUDGET}={}B", size.0).as_str().into()));
         }

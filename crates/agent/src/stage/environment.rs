@@ -33,14 +33,17 @@ pub fn provide(server: &Server, cache: &Path, file: &Path) -> Result<()> {
     let nearby = Nearby::new(&server.0, Some(cache))?;
     let fetch = |package: &Package, folder: &Path| {
         let place = lock.packages.iter().position(|other| other == package).unwrap_or_default();
-        let source = |part: Part, into: &mut [u8]| Ok(server.persist(|it| it.package_range(place, part.offset, into))?);
+        let source = |part: Part, into: &mut [u8]| {
+            Ok(server.persist(|it| it.package_range(place, part.offset, into))?)
+        };
         let delivery = Delivery::object(package.object(), package.file_name().into())?;
         nearby.unpack(&delivery, &source, &Destination::scratch(folder)?)
     };
     let provided = images.provide(&lock, file.parent().unwrap_or(file), &fetch).map_err(as_the_jobs)?;
     let mut variables = activate(&provided, &Vec::from_iter(env::vars_os())).map_err(as_the_jobs)?;
     variables.push((IMAGE.into(), provided.real.into()));
-    let variables = Vec::from_iter(variables.into_iter().map(|(name, value)| (OsText::from(name), OsText::from(value))));
+    let variables =
+        Vec::from_iter(variables.into_iter().map(|(name, value)| (OsText::from(name), OsText::from(value))));
     fs::write(file, serde_json::to_vec(&variables)?)?;
 
     // The job needs nothing of what follows.
@@ -56,7 +59,11 @@ pub fn provide(server: &Server, cache: &Path, file: &Path) -> Result<()> {
 /// Only a full disk would stop every other job on this node too.
 fn as_the_jobs(error: anyhow::Error) -> anyhow::Error {
     let is_full = |cause: &io::Error| cause.kind() == io::ErrorKind::StorageFull;
-    if error.chain().filter_map(|cause| cause.downcast_ref()).any(is_full) { error } else { anyhow!("{error:#}") }
+    if error.chain().filter_map(|cause| cause.downcast_ref()).any(is_full) {
+        error
+    } else {
+        anyhow!("{error:#}")
+    }
 }
 
 /// Makes and drops images as the user's requests advise, after `lock` has been built.
@@ -74,13 +81,16 @@ fn tend(server: &Server, images: &Images, lock: &Lock) -> Result<()> {
 
     // Only the sizes of packages' files are known, and they unpack as this environment's did.
     let swelling = own.size.0 as f64 / lock.size().0.max(1) as f64;
-    let mut sizes = BTreeMap::from_iter(sizes.into_iter().map(|(number, size)| (number, (size.0 as f64 * swelling) as u64)));
+    let mut sizes = BTreeMap::from_iter(
+        sizes.into_iter().map(|(number, size)| (number, (size.0 as f64 * swelling) as u64)),
+    );
     for image in &held {
         let even = image.size.0 / image.packages.len().max(1) as u64;
         image.packages.iter().for_each(|&number| _ = sizes.entry(number).or_insert(even));
     }
     let sets = Vec::from_iter(held.iter().map(|image| image.packages.clone()));
-    let Plan { keep, carve } = plan(&requests, &sets, &|number| sizes.get(&number).map_or(1, |&it| it.max(1)), budget.0);
+    let Plan { keep, carve } =
+        plan(&requests, &sets, &|number| sizes.get(&number).map_or(1, |&it| it.max(1)), budget.0);
     for (_, image) in held.iter().enumerate().filter(|(place, _)| !keep.contains(place)) {
         images.remove(image.id);
     }

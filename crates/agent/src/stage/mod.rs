@@ -69,7 +69,8 @@ fn run() -> Result<()> {
         [half, cache, rest @ ..] if half == "in" => {
             let (server, chores) = (Server::of_this_job()?, chores(rest)?);
             if let Some(file) = &chores.environment {
-                environment::provide(&server, cache.as_ref(), file.as_path()).context("cannot build its environment")?;
+                environment::provide(&server, cache.as_ref(), file.as_path())
+                    .context("cannot build its environment")?;
             }
             inward::bring_in(&server, cache.as_ref(), &chores).context("cannot stage its inputs")
         }

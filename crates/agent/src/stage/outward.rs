@@ -28,7 +28,10 @@ pub fn bring_out(server: &Server, chores: &Chores) -> Result<()> {
 }
 
 fn report_calls(server: &Server, folder: &Path, has_failed: bool) -> Result<()> {
-    let (report, node) = (CallReport { recording: dandori_record::gather(folder), has_failed }, std::env::var("DANDORI_NODE")?);
+    let (report, node) = (
+        CallReport { recording: dandori_record::gather(folder), has_failed },
+        std::env::var("DANDORI_NODE")?,
+    );
     Ok(server.persist(|client| client.report_calls(&node, &report))?)
 }
 

@@ -64,7 +64,10 @@ pub async fn submit_for(
     }
     let profile = shared.learning.estimator().predict(&description, now()).map(|it| it.profile);
     let is_sampled = shared.settings.trace_every > 0 && fastrand::u32(..shared.settings.trace_every) == 0;
-    let id = shared.driver.change(move |core| add(core, &submitter, submission, profile, advised, is_sampled)).await?;
+    let id = shared
+        .driver
+        .change(move |core| add(core, &submitter, submission, profile, advised, is_sampled))
+        .await?;
     detail(shared, caller, id.into(), DEPTH_FOR_SUBMIT).await
 }
 

@@ -19,10 +19,17 @@ const RECORDINGS: usize = 8;
 /// From the end of each stream.
 const LOG: Size = Size::kib(256);
 
-pub fn diagnose(reader: &Reader, streams: &Streams, job: &JobRecord, task: Option<TaskRecord>) -> Result<Diagnosis> {
+pub fn diagnose(
+    reader: &Reader,
+    streams: &Streams,
+    job: &JobRecord,
+    task: Option<TaskRecord>,
+) -> Result<Diagnosis> {
     let first = |state| Ok::<_, dandori_store::Error>(reader.tasks(job, state, 0, 1)?.pop());
     let task = match task {
-        None if job.is_array => first(Some(State::Failed))?.or(first(Some(State::Cancelled))?).or(first(None)?),
+        None if job.is_array => {
+            first(Some(State::Failed))?.or(first(Some(State::Cancelled))?).or(first(None)?)
+        }
         None => first(None)?,
         task => task,
     };
@@ -34,12 +41,18 @@ pub fn diagnose(reader: &Reader, streams: &Streams, job: &JobRecord, task: Optio
         };
         Invalid(format!("job {} has no attempt that has ended; {fix}", job.id))
     })?;
-    let (good, mut failed): (Vec<_>, Vec<_>) = peers::like(reader, job, &own)?.into_iter().partition(|it| it.is_good);
+    let (good, mut failed): (Vec<_>, Vec<_>) =
+        peers::like(reader, job, &own)?.into_iter().partition(|it| it.is_good);
 
     let mut notes = Vec::new();
-    notes.extend(own.is_good.then(|| "It succeeded, so this only tells how it differs from other good runs.".into()));
+    notes.extend(
+        own.is_good.then(|| "It succeeded, so this only tells how it differs from other good runs.".into()),
+    );
     if good.is_empty() {
-        notes.push("There is no good run of this program to compare it with. Ask again when one has succeeded.".into());
+        notes.push(
+            "There is no good run of this program to compare it with. Ask again when one has succeeded."
+                .into(),
+        );
     }
     let recording = recording_of(reader, &own)?;
     let of_calls = match &recording {
@@ -47,13 +60,17 @@ pub fn diagnose(reader: &Reader, streams: &Streams, job: &JobRecord, task: Optio
             let found = good.iter().filter_map(|run| recording_of(reader, run).transpose());
             let usual = found.take(RECORDINGS).collect::<Result<Vec<_>>>()?;
             if usual.is_empty() {
-                notes.push("No good run was traced, so its processes could be compared only with each other.".into());
+                notes.push(
+                    "No good run was traced, so its processes could be compared only with each other.".into(),
+                );
             }
             notes.extend(recording.notes.iter().cloned());
             calls::compare(recording, &usual)
         }
         None => {
-            notes.push("It was not traced. To compare its calls too, run it and a good run with --trace.".into());
+            notes.push(
+                "It was not traced. To compare its calls too, run it and a good run with --trace.".into(),
+            );
             Vec::new()
         }
     };
@@ -61,7 +78,8 @@ pub fn diagnose(reader: &Reader, streams: &Streams, job: &JobRecord, task: Optio
     let mut others = lines::compare(&log_of(reader, streams, &own), &logs);
     if !own.is_good {
         failed.insert(0, own.clone());
-        let [failed, good] = [&failed, &good].map(|runs| Vec::from_iter(runs.iter().map(|run| &run.traits[..])));
+        let [failed, good] =
+            [&failed, &good].map(|runs| Vec::from_iter(runs.iter().map(|run| &run.traits[..])));
         others.extend(circumstances::compare(&failed, &good));
     }
     notes.dedup();
@@ -81,7 +99,12 @@ fn recording_of(reader: &Reader, run: &Run) -> Result<Option<Recording>> {
 /// Output that is lost only makes for a poorer diagnosis.
 fn log_of(reader: &Reader, streams: &Streams, run: &Run) -> String {
     let read = |stream| {
-        let query = LogQuery { stream: Some(stream), attempt: Some(run.attempt), tail: Some(LOG.0), ..LogQuery::default() };
+        let query = LogQuery {
+            stream: Some(stream),
+            attempt: Some(run.attempt),
+            tail: Some(LOG.0),
+            ..LogQuery::default()
+        };
         let job = reader.job(run.task.job).ok()??;
         let piece = LogReader { reader, streams, query: &query }.piece(&job, Some(run.task)).ok()?;
         let text = String::from_utf8_lossy(&piece.bytes);

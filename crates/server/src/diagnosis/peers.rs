@@ -48,8 +48,13 @@ impl<'a> Common<'a> {
             ("submit --time", request.time.map(|it| it.to_string())),
             ("submit --nodes", request.nodes.map(|it| it.to_string())),
         ];
-        traits.extend(stated.into_iter().filter_map(|(key, value)| Some(Trait::new(SuspectKind::Parameter, key, value?))));
-        traits.extend(reader.environment(job.id)?.iter().filter_map(|it| circumstances::variable(&it.lossy())));
+        traits.extend(
+            stated
+                .into_iter()
+                .filter_map(|(key, value)| Some(Trait::new(SuspectKind::Parameter, key, value?))),
+        );
+        traits
+            .extend(reader.environment(job.id)?.iter().filter_map(|it| circumstances::variable(&it.lossy())));
         let lock = spec.launch.packages.as_ref().and_then(|wish| wish.lock).map(|id| reader.lock_by_id(id));
         let packages = lock.transpose()?.flatten().into_iter().flat_map(|lock| lock.packages);
         traits.extend(packages.map(|it| Trait::new(SuspectKind::Package, &it.name, it.version)));
@@ -103,9 +108,12 @@ pub fn like(reader: &Reader, job: &JobRecord, own: &Run) -> Result<Vec<Run>> {
         let common = Common::of(reader, other, &spec)?;
         let most = if other.id == job.id { RUNS as u32 } else { TASKS_OF_ANOTHER };
         for (state, runs) in [State::Succeeded, State::Failed].into_iter().zip(&mut runs) {
-            let wanted = u64::from(most).min(other.tasks.get(state)).min(RUNS.saturating_sub(runs.len()) as u64);
+            let wanted =
+                u64::from(most).min(other.tasks.get(state)).min(RUNS.saturating_sub(runs.len()) as u64);
             for task in reader.touched_tasks(other.id, Some(state), 0, wanted as u32)? {
-                runs.extend(common.run(reader, task)?.filter(|run| run.target != own.target && !run.is_interrupted));
+                runs.extend(
+                    common.run(reader, task)?.filter(|run| run.target != own.target && !run.is_interrupted),
+                );
             }
         }
     }

@@ -93,7 +93,8 @@ impl Engine {
 
     /// Without its outcome, and without what it used. A virtual cluster's own run stands for those of its tenants.
     pub(super) fn ran(&self, task: TaskRecord, run: Run, started: Moment, ended: Moment) -> Option<Ran> {
-        let job = Some(&self.jobs.get(&task.job)?.record).filter(|job| job.tenancy() != Some(Tenancy::Tenant))?;
+        let job =
+            Some(&self.jobs.get(&task.job)?.record).filter(|job| job.tenancy() != Some(Tenancy::Tenant))?;
         let parts =
             job.request.gpus.filter(|_| !job.request.exclusive).map_or(Gpus::PARTS, Gpus::parts_of_each);
         let place = |member: &MemberRecord| Place {

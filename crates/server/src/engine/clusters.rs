@@ -31,11 +31,15 @@ impl Engine {
     pub(super) fn check_cluster_name(&self, user: &str, submission: &Submission) -> Result<(), Invalid> {
         let is_lent = submission.placement.reservation.as_deref().and_then(cluster_of).is_some();
         match (&submission.launch.cluster, &submission.name) {
-            (Some(Membership::Holds), Some(name)) if self.find_cluster(user, name).is_some() => Err(Invalid(
-                format!("you have a cluster named {name}; choose another name, or `dandori cluster delete {name}`"),
-            )),
+            (Some(Membership::Holds), Some(name)) if self.find_cluster(user, name).is_some() => {
+                Err(Invalid(format!(
+                    "you have a cluster named {name}; choose another name, or `dandori cluster delete {name}`"
+                )))
+            }
             (Some(Membership::Joins(_)), _) => Ok(()),
-            _ if is_lent => Err(Invalid("that reservation is a virtual cluster's; name it with --cluster".into())),
+            _ if is_lent => {
+                Err(Invalid("that reservation is a virtual cluster's; name it with --cluster".into()))
+            }
             _ => Ok(()),
         }
     }
@@ -57,7 +61,9 @@ impl Engine {
             _ => None,
         };
         let state = match run {
-            Some(run) if run.course == Course::Stop || self.gang(run.id).is_some_and(|it| it.fate.is_some()) => {
+            Some(run)
+                if run.course == Course::Stop || self.gang(run.id).is_some_and(|it| it.fate.is_some()) =>
+            {
                 ClusterState::Ending
             }
             Some(_) if lent.is_some() => ClusterState::Ready,
@@ -82,7 +88,12 @@ impl Engine {
     }
 
     /// Every node of the run has its environment. Repeating it changes nothing.
-    pub fn open_cluster(&mut self, now: Moment, id: RunId, Opening { is_isolated }: Opening) -> Result<(), Invalid> {
+    pub fn open_cluster(
+        &mut self,
+        now: Moment,
+        id: RunId,
+        Opening { is_isolated }: Opening,
+    ) -> Result<(), Invalid> {
         let found = self.run(id).filter(|(job, ..)| holder_in(job) == Some(job.id));
         let (job, ..) = found.ok_or_else(|| Invalid("the job is no virtual cluster".into()))?;
         if let (Some(Tenancy::Holder), Some((task, _))) = (job.tenancy(), self.task_of(id)) {
@@ -100,7 +111,9 @@ impl Engine {
             let name = reservation_of_cluster(id);
             match self.describe_cluster(id) {
                 Some(VirtualCluster { state: ClusterState::Queued | ClusterState::Building, .. }) => {}
-                Some(VirtualCluster { state: ClusterState::Ready, ends: Some(end), nodes, user, .. }) if now < end => {
+                Some(VirtualCluster { state: ClusterState::Ready, ends: Some(end), nodes, user, .. })
+                    if now < end =>
+                {
                     if !self.policy.reservations.contains_key(&name) {
                         let (nodes, users) = (nodes.into_iter().collect(), [user].into());
                         self.book(Reservation { name, nodes, users, start: now, end, evicts: false });
@@ -120,7 +133,11 @@ impl Engine {
         } else if !was_open {
             return;
         }
-        let tenants = self.jobs.values().map(|job| &job.record).filter(|job| job.id != id && holder_in(job) == Some(id));
+        let tenants = self
+            .jobs
+            .values()
+            .map(|job| &job.record)
+            .filter(|job| job.id != id && holder_in(job) == Some(id));
         for tenant in Vec::from_iter(tenants.map(|job| job.id)) {
             self.control(now, tenant.into(), Control::Cancel).ok();
         }

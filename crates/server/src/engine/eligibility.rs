@@ -122,7 +122,10 @@ impl fmt::Display for Bar<'_> {
                 write!(f, "is a bridge, which takes a job with a terminal only if --node names it")
             }
             Self::Beyond(Reach::OwnNodes) => {
-                write!(f, "is a bridge, which takes no job with --checkpoint, --trace or --packages, and no virtual cluster")
+                write!(
+                    f,
+                    "is a bridge, which takes no job with --checkpoint, --trace or --packages, and no virtual cluster"
+                )
             }
             Self::Beyond(_) => {
                 write!(f, "leads to another dandori, which does not have its data sets and objects")

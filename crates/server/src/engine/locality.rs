@@ -2,13 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use dandori_model::cluster::Membership;
+use dandori_model::files::Hash;
+use dandori_model::learn::Speed;
 use dandori_model::swarm::Content;
 use dandori_model::{Launch, Moment, NodeId, Size, Span};
 use dandori_schedule::{Fetch, SiteId};
 use dandori_store::{Baggage, Load, Reach, Tenancy};
-use dandori_model::cluster::Membership;
-use dandori_model::files::Hash;
-use dandori_model::learn::Speed;
 
 use super::Engine;
 use super::eligibility::Terms;
@@ -35,14 +35,22 @@ pub(super) fn baggage_of(launch: &Launch) -> Option<Box<Baggage>> {
         Membership::Holds => Tenancy::Holder,
         Membership::Joins(_) => Tenancy::Tenant,
     });
-    let reach = if launch.checkpoint.is_some() || launch.trace || launch.packages.is_some() || tenancy.is_some() {
-        Reach::OwnNodes
-    } else if staging.is_some_and(|it| !it.sources.is_empty()) {
-        Reach::ThisServer
-    } else {
-        Reach::Anywhere
+    let reach =
+        if launch.checkpoint.is_some() || launch.trace || launch.packages.is_some() || tenancy.is_some() {
+            Reach::OwnNodes
+        } else if staging.is_some_and(|it| !it.sources.is_empty()) {
+            Reach::ThisServer
+        } else {
+            Reach::Anywhere
+        };
+    let baggage = Baggage {
+        loads,
+        grace: launch.checkpoint.map(|it| it.grace),
+        heading: None,
+        reach,
+        environment,
+        tenancy,
     };
-    let baggage = Baggage { loads, grace: launch.checkpoint.map(|it| it.grace), heading: None, reach, environment, tenancy };
     (baggage != Baggage::default()).then(|| Box::new(baggage))
 }
 
@@ -94,7 +102,12 @@ impl Engine {
         };
         let of_site = |(name, &number): (&String, &u32)| (SiteId(number), time(None, name));
         let apart = self.atlas.apart();
-        let nodes = holders.iter().flat_map(|it| &it.nodes).chain(builds.iter().flat_map(|it| it.nodes.keys())).copied().chain(apart);
+        let nodes = holders
+            .iter()
+            .flat_map(|it| &it.nodes)
+            .chain(builds.iter().flat_map(|it| it.nodes.keys()))
+            .copied()
+            .chain(apart);
         let nodes: BTreeMap<_, _> = nodes.map(|id| (id, time(Some(id), &self.place_of(id)))).collect();
         Some(Fetch { usual: time(None, ""), sites: self.atlas.numbers.iter().map(of_site).collect(), nodes })
     }

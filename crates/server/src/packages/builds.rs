@@ -32,7 +32,8 @@ pub fn build_from(lock: &Lock, images: &[Image]) -> Build {
     let sizes = BTreeMap::from_iter(lock.packages.iter().map(|package| (package.number(), package.size)));
     let size_of = |image: &Image| image.packages.iter().map(|it| Some(sizes.get(it)?.0)).sum::<Option<u64>>();
     let best = images.iter().filter_map(|image| Some((size_of(image)?, image.packages.len() as u32))).max();
-    let (reused_size, reused) = best.map(|(size, count)| (dandori_model::Size(size), count)).unwrap_or_default();
+    let (reused_size, reused) =
+        best.map(|(size, count)| (dandori_model::Size(size), count)).unwrap_or_default();
     let installed = (lock.packages.len() as u32).saturating_sub(reused);
     Build { installed, installed_size: lock.size() - reused_size, reused, reused_size, ..Build::default() }
 }
@@ -61,7 +62,8 @@ pub async fn tell_scheduler(shared: &Arc<Shared>, user: &str, lock: Lock) -> Res
     let (user, owner) = (user.to_owned(), user.to_owned());
     let times = shared.read(move |reader| {
         let predictor = Predictor::fit(reader)?;
-        let held = BTreeMap::from_iter(reader.images(Some(&owner))?.into_iter().map(|it| (it.node, it.images)));
+        let held =
+            BTreeMap::from_iter(reader.images(Some(&owner))?.into_iter().map(|it| (it.node, it.images)));
         let cold = build_from(&lock, &[]);
         let time = |name, speed| match held.get(&name) {
             Some(images) => predictor.time(speed, &build_from(&lock, images)),
@@ -71,8 +73,11 @@ pub async fn tell_scheduler(shared: &Arc<Shared>, user: &str, lock: Lock) -> Res
         Ok(BuildTimes { usual: predictor.time(None, &cold), nodes })
     });
     let times = times.await?;
-    shared.driver.change(move |core| {
-        core.engine.expect_builds(&user, id, times);
-        Ok(())
-    }).await
+    shared
+        .driver
+        .change(move |core| {
+            core.engine.expect_builds(&user, id, times);
+            Ok(())
+        })
+        .await
 }

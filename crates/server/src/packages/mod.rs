@@ -56,7 +56,11 @@ impl Packages {
     /// All in `folder` can be fetched again, so standbys need not share it.
     pub fn new(settings: &PackageSettings, folder: &Path) -> Self {
         Self {
-            solver: Solver { program: settings.micromamba.clone(), folder: folder.join("solver"), patience: SOLVING },
+            solver: Solver {
+                program: settings.micromamba.clone(),
+                folder: folder.join("solver"),
+                patience: SOLVING,
+            },
             mirror: Mirror { folder: folder.join("packages"), limit: settings.cache_size },
             underway: solving::Underway::default(),
             settings: settings.clone(),

@@ -78,7 +78,8 @@ fn begin(shared: &Arc<Shared>, user: &str, wish: Wish) -> Result<watch::Receiver
         return Ok(outcome.clone());
     }
     if outcomes.keys().filter(|(other, ..)| other == user).count() >= WAITING {
-        let message = format!("{WAITING} requests of yours wait for the solver; try again when they are done");
+        let message =
+            format!("{WAITING} requests of yours wait for the solver; try again when they are done");
         return Err(Failure::new(StatusCode::TOO_MANY_REQUESTS, message));
     }
     let ((sender, outcome), shared) = (watch::channel(None), Arc::clone(shared));
@@ -94,10 +95,13 @@ fn begin(shared: &Arc<Shared>, user: &str, wish: Wish) -> Result<watch::Receiver
 async fn solve_and_store(shared: &Arc<Shared>, user: String, wish: Wish) -> Result<Lock> {
     let (_turn, asked) = (shared.packages.underway.turn.lock().await, wish.clone());
     let solved = shared.blocking(move |Shared { packages, .. }| {
-        packages.solver.solve(&asked.specs, &asked.channels, &packages.settings.platform).map_err(|why| match why {
-            Unsolved::Refused(why) => Invalid(format!("the packages cannot be solved: {why}")).into(),
-            Unsolved::Unavailable(why) => {
-                Failure::new(StatusCode::FAILED_DEPENDENCY, format!("the server cannot solve for packages: {why}"))
+        packages.solver.solve(&asked.specs, &asked.channels, &packages.settings.platform).map_err(|why| {
+            match why {
+                Unsolved::Refused(why) => Invalid(format!("the packages cannot be solved: {why}")).into(),
+                Unsolved::Unavailable(why) => Failure::new(
+                    StatusCode::FAILED_DEPENDENCY,
+                    format!("the server cannot solve for packages: {why}"),
+                ),
             }
         })
     });

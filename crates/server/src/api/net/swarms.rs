@@ -104,9 +104,12 @@ fn label_of(reader: &Reader, caller: &Caller, job: JobId, content: &Content) -> 
         },
         Content::Object(object) => {
             let launch = reader.spec(job)?.launch;
-            let lock = launch.packages.and_then(|wish| wish.lock).map(|id| reader.lock_by_id(id)).transpose()?;
-            let is_package = lock.flatten().is_some_and(|lock| lock.packages.iter().any(|it| it.object() == *object));
-            let is_attached = launch.staging.unwrap_or_default().attached.iter().any(|it| it.content == *content);
+            let lock =
+                launch.packages.and_then(|wish| wish.lock).map(|id| reader.lock_by_id(id)).transpose()?;
+            let is_package =
+                lock.flatten().is_some_and(|lock| lock.packages.iter().any(|it| it.object() == *object));
+            let is_attached =
+                launch.staging.unwrap_or_default().attached.iter().any(|it| it.content == *content);
             (is_package || is_attached).then(|| object.address.clone())
         }
     };

@@ -23,7 +23,8 @@ pub async fn list(State(shared): App, caller: Caller) -> Result<Json<Vec<Virtual
     clusters.retain(|cluster| caller.is_admin || cluster.user == caller.user);
     let listed = shared.read(move |reader| {
         for cluster in &mut clusters {
-            cluster.packages = reader.spec(cluster.job)?.launch.packages.map(|wish| wish.specs).unwrap_or_default();
+            cluster.packages =
+                reader.spec(cluster.job)?.launch.packages.map(|wish| wish.specs).unwrap_or_default();
         }
         Ok(Json(clusters))
     });
@@ -44,8 +45,18 @@ pub async fn join(shared: &Arc<Shared>, caller: &Caller, submission: &mut Submis
     let (user, wanted) = (caller.user.clone(), name.clone());
     let job = match shared.driver.look(move |core| core.engine.find_cluster(&user, &wanted)).await? {
         Some(cluster) if cluster.state == ClusterState::Ready => cluster.job,
-        Some(_) => return Err(Invalid(format!("the cluster {name} is not ready; `dandori cluster list` shows when it is")).into()),
-        None => return Err(Invalid(format!("you have no cluster named {name}; `dandori cluster list` shows yours")).into()),
+        Some(_) => {
+            return Err(Invalid(format!(
+                "the cluster {name} is not ready; `dandori cluster list` shows when it is"
+            ))
+            .into());
+        }
+        None => {
+            return Err(Invalid(format!(
+                "you have no cluster named {name}; `dandori cluster list` shows yours"
+            ))
+            .into());
+        }
     };
     let (holder, spec) = shared.read_now(|reader| Ok((views::whole_job(reader, job)?, reader.spec(job)?)))?;
     let placement = &mut submission.placement;

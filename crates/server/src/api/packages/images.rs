@@ -35,11 +35,21 @@ impl Glossary {
     }
 
     fn describe(&self, held: &HeldImages, image: &Image) -> CachedImage {
-        let mut packages = Vec::from_iter(image.packages.iter().filter_map(|it| self.packages.get(it).cloned()));
+        let mut packages =
+            Vec::from_iter(image.packages.iter().filter_map(|it| self.packages.get(it).cloned()));
         packages.sort();
         let &Image { id, size, is_prebuilt, used, .. } = image;
         let specs = self.specs.get(&id).cloned().unwrap_or_default();
-        CachedImage { id, node: held.node.clone(), user: held.user.clone(), packages, specs, size, is_prebuilt, used }
+        CachedImage {
+            id,
+            node: held.node.clone(),
+            user: held.user.clone(),
+            packages,
+            specs,
+            size,
+            is_prebuilt,
+            used,
+        }
     }
 }
 
@@ -55,12 +65,15 @@ pub async fn list(State(shared): App, caller: Caller) -> Result<Json<ImageCache>
             let glossary = Glossary::of(reader, &own[0].user)?;
             let present = own.iter().filter(|held| nodes.contains(&held.node));
             let all = present.flat_map(|held| held.images.iter().map(move |image| (held, image)));
-            images.extend(all.take(IMAGES_LISTED - images.len()).map(|(held, image)| glossary.describe(held, image)));
+            images.extend(
+                all.take(IMAGES_LISTED - images.len()).map(|(held, image)| glossary.describe(held, image)),
+            );
         }
         let builds = reader.builds(0, u32::MAX)?.into_iter().map(|record| record.past);
         let mut builds = Vec::from_iter(builds.filter(|build| user.is_none_or(|user| build.user == user)));
         let hits = builds.iter().filter(|past| past.build.installed == 0).count() as u64;
-        let (requests, saved) = (builds.len() as u64, builds.iter().fold(Span::ZERO, |sum, it| sum + it.saved));
+        let (requests, saved) =
+            (builds.len() as u64, builds.iter().fold(Span::ZERO, |sum, it| sum + it.saved));
         builds.truncate(BUILDS_LISTED);
         Ok(Json(ImageCache { images, builds, requests, hits, saved }))
     });

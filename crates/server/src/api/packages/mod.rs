@@ -65,5 +65,7 @@ async fn lock_of_job(State(shared): App, caller: Caller, Path(id): Path<JobId>) 
 fn find_lock(reader: &Reader, job: JobId) -> Result<Lock> {
     let id = reader.spec(job)?.launch.packages.and_then(|wish| wish.lock);
     let lock = id.map(|id| reader.lock_by_id(id)).transpose()?.flatten();
-    lock.ok_or_else(|| Failure::new(StatusCode::NOT_FOUND, format!("job {job} was submitted without --packages")))
+    lock.ok_or_else(|| {
+        Failure::new(StatusCode::NOT_FOUND, format!("job {job} was submitted without --packages"))
+    })
 }

@@ -37,7 +37,8 @@ pub async fn environment(State(shared): App, caller: Caller) -> Result<Json<RunE
 pub async fn past(State(shared): App, caller: Caller) -> Result<Json<PastRequests>> {
     run_of(&caller)?;
     let past = shared.read(move |reader| {
-        let (ids, mut sets, mut sizes) = (reader.package_requests(&caller.user)?, BTreeMap::new(), BTreeMap::new());
+        let (ids, mut sets, mut sizes) =
+            (reader.package_requests(&caller.user)?, BTreeMap::new(), BTreeMap::new());
         for &id in &ids {
             if let std::collections::btree_map::Entry::Vacant(set) = sets.entry(id) {
                 let packages = reader.lock_by_id(id)?.into_iter().flat_map(|lock| lock.packages);
@@ -67,12 +68,19 @@ pub async fn package(
         let lock = shared.read_now(|reader| find_lock(reader, job))?;
         let is_inside = |size: u64| (1..=PIECE.0).contains(&length) && offset.saturating_add(length) <= size;
         let Some(package) = lock.packages.get(place).filter(|package| is_inside(package.size.0)) else {
-            return Err(Invalid(format!("a range is 1 byte to {PIECE}, and lies inside a package of the lock")).into());
+            return Err(Invalid(format!(
+                "a range is 1 byte to {PIECE}, and lies inside a package of the lock"
+            ))
+            .into());
         };
         let mut bytes = vec![0; length as usize];
-        let read = shared.packages.mirror.open(package).and_then(|file| Ok(file.read_exact_at(&mut bytes, offset)?));
+        let read =
+            shared.packages.mirror.open(package).and_then(|file| Ok(file.read_exact_at(&mut bytes, offset)?));
         read.map(|()| bytes).map_err(|error| {
-            Failure::new(StatusCode::FAILED_DEPENDENCY, format!("the server cannot fetch {package}: {error:#}"))
+            Failure::new(
+                StatusCode::FAILED_DEPENDENCY,
+                format!("the server cannot fetch {package}: {error:#}"),
+            )
         })
     });
     Ok(piece(bytes.await?, None::<String>))
@@ -89,7 +97,10 @@ pub async fn built(
     let (job, run) = run_of(&caller)?;
     report.check()?;
     let (BuildReport { build, images }, name, user) = (report, node.clone(), caller.user.clone());
-    let speed = shared.driver.look(move |core| member(core, run, &name).map(|(_, id)| core.engine.speed_of(id))).await??;
+    let speed = shared
+        .driver
+        .look(move |core| member(core, run, &name).map(|(_, id)| core.engine.speed_of(id)))
+        .await??;
     let is_hit = build.installed == 0;
     // The later tasks of an array tell nothing new.
     if is_hit && shared.read_now(|reader| Ok(reader.has_built(job, &node)?))? {
@@ -98,12 +109,19 @@ pub async fn built(
     let weighed = shared.read(move |reader| {
         let (lock, predictor) = (find_lock(reader, job)?, Predictor::fit(reader)?);
         let predicted = predictor.time(speed, &build);
-        let cold = if build.reused == 0 { build.steps.total() } else { predictor.time(speed, &build_from(&lock, &[])) };
+        let cold = if build.reused == 0 {
+            build.steps.total()
+        } else {
+            predictor.time(speed, &build_from(&lock, &[]))
+        };
         let saved = cold - build.steps.total();
         Ok((PastBuild { at: now(), job, node, user, lock: lock.id, build, predicted, saved }, lock))
     });
     let (past, lock) = weighed.await?;
-    shared.driver.change(move |core| Ok(core.store.add_build(&BuildRecord { past, speed }, &images)?)).await?;
+    shared
+        .driver
+        .change(move |core| Ok(core.store.add_build(&BuildRecord { past, speed }, &images)?))
+        .await?;
     if !is_hit {
         builds::tell_scheduler(&shared, &caller.user, lock).await?;
     }

@@ -16,8 +16,11 @@ pub async fn card(visit: &Visit, JobDetail { job, trace, .. }: &JobDetail) -> Ma
     }
     let path = format!("jobs/{}/diagnosis", Target { job: job.id, task: job.task });
     // One that never ran has none.
-    let Ok(Diagnosis { target, suspects, compared_with, notes, .. }) = visit.api.get(&path).await else { return html! {} };
-    let head = html! { th { "Suspect" } th { "Where" } th.number.wide { "In good runs" } th.number { "Score" } };
+    let Ok(Diagnosis { target, suspects, compared_with, notes, .. }) = visit.api.get(&path).await else {
+        return html! {};
+    };
+    let head =
+        html! { th { "Suspect" } th { "Where" } th.number.wide { "In good runs" } th.number { "Score" } };
     let rows = html! {
         @for it in suspects.iter().take(SHOWN) {
             tr {
@@ -36,9 +39,14 @@ pub async fn card(visit: &Visit, JobDetail { job, trace, .. }: &JobDetail) -> Ma
             }
         }
     };
-    let aside = html! { span.faint { (target) " against " (counted(compared_with.len() as u64, "good run")) } };
-    parts::card_with("Diagnosis", aside, html! {
-        @if !suspects.is_empty() { (parts::table(head, rows)) } @else if !compared_with.is_empty() { p { "Nothing stands out." } }
-        @for note in &notes { p.faint { (note) } }
-    })
+    let aside =
+        html! { span.faint { (target) " against " (counted(compared_with.len() as u64, "good run")) } };
+    parts::card_with(
+        "Diagnosis",
+        aside,
+        html! {
+            @if !suspects.is_empty() { (parts::table(head, rows)) } @else if !compared_with.is_empty() { p { "Nothing stands out." } }
+            @for note in &notes { p.faint { (note) } }
+        },
+    )
 }
