@@ -3,11 +3,12 @@
 use std::collections::HashMap;
 use std::fs::{self, File, Metadata, Permissions};
 use std::io;
+use std::ops::Range;
 use std::os::unix::fs::{FileExt, MetadataExt, PermissionsExt, symlink};
 use std::path::Path;
 use std::time::SystemTime;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::slot::Slot;
@@ -60,9 +61,15 @@ pub fn write(slot: &Slot, entries: &[Entry]) -> Result<()> {
 
 pub fn copy(from: &Slot, entries: Vec<Entry>, to: &Slot) -> Result<Copied> {
     let (source, target, mut copied) = (from.environment(), to.environment(), Copied::nothing());
+    let since_sealing = fs::metadata(from.path.join(CONTENTS))?.modified()?..copied.began;
     fs::create_dir(&target)?;
     for Entry(path, kind) in entries {
         let (old, new) = (source.join(&path), target.join(&path));
+        // Permissions do not stop root, whose Python also renews compiled modules.
+        if matches!(kind, Kind::Shared | Kind::Own(_)) && was_written(&old, &since_sealing) {
+            ensure!(path.ends_with(".pyc"), "{} has changed since it was installed", old.display());
+            continue;
+        }
         let outcome = match kind {
             Kind::Folder => fs::create_dir(new),
             Kind::Link(target) => symlink(target.replace(&from.name, &to.name), new),
@@ -73,6 +80,11 @@ pub fn copy(from: &Slot, entries: Vec<Entry>, to: &Slot) -> Result<Copied> {
         outcome.with_context(|| format!("cannot copy {}", old.display()))?;
     }
     Ok(copied)
+}
+
+fn was_written(file: &Path, period: &Range<SystemTime>) -> bool {
+    let time = fs::metadata(file).and_then(|facts| facts.modified());
+    time.is_ok_and(|time| period.start < time && time < period.end)
 }
 
 /// The time is kept, since Python checks its compiled files by it.

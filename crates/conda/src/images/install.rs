@@ -53,11 +53,15 @@ pub fn gather(packages: &[&Package], slot: &Slot, fetch: &Fetch<'_>) -> Result<(
 
 pub fn install(images: &Images, packages: &[&Package], slot: &Slot, guard: &Guard) -> Result<()> {
     let (environment, list) = (slot.environment(), slot.scratch().join("explicit.txt"));
-    let line = |package: &&Package| format!("{}\n", archives(slot).join(package.file_name()).display());
+    // Micromamba records this as the channel, and cannot read back one with a space, as the real path may have.
+    let line = |package: &&Package| format!("file:///proc/self/cwd/{}\n", package.file_name());
     fs::write(&list, format!("@EXPLICIT\n{}", packages.iter().map(line).collect::<String>()))?;
     let action = if environment.exists() { "install" } else { "create" };
-    let mut command = tool::micromamba(&images.program, action, &slot.scratch());
-    command.args(["--quiet", "--offline", "--prefix"]).arg(&environment);
+    let is_path = images.program.components().count() > 1;
+    let program = if is_path { std::path::absolute(&images.program)? } else { images.program.clone() };
+    let mut command = tool::micromamba(&program, action, &slot.scratch());
+    command.current_dir(archives(slot));
+    command.args(["--offline", "--prefix"]).arg(&environment);
     command.arg("--relocate-prefix").arg(images.alias.join(&slot.name)).arg("--file").arg(list);
     // If this process is killed, nobody else builds here until micromamba has stopped writing.
     command.stdin(guard.for_child()?);

@@ -63,8 +63,8 @@ fn classify(
         return Ok(Kind::Shared);
     }
     let offsets = search(File::open(path)?, name)?;
-    // A compiled module names its source once, and Python corrects that name when it loads it.
-    let is_portable = inner.ends_with(".pyc") && offsets.len() <= 1;
+    // Python replaces compiled modules and never writes into them, so they are safe to share.
+    let is_portable = inner.ends_with(".pyc") && offsets.is_empty();
     Ok(if is_portable { Kind::Shared } else { Kind::Own(offsets) })
 }
 
