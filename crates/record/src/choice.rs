@@ -1,11 +1,15 @@
 //! Which tracer suits a command.
 
 use std::env;
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::Read;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+
+use dandori_diagnose::calls::is_launcher;
+
+use crate::folder::file_name;
 
 /// Their functions say nothing about the script, and they call millions each second.
 pub const INTERPRETERS: &[&str] = &[
@@ -33,11 +37,13 @@ impl Tool {
 }
 
 /// The tools to try, the best first.
-pub fn tools(program: &Path) -> &'static [Tool] {
+pub fn tools(program: &Path, arguments: &[OsString]) -> &'static [Tool] {
     match env::var("DANDORI_TRACER").as_deref() {
         Ok("uftrace") => &[Tool::Uftrace],
         Ok("strace") => &[Tool::Strace],
-        _ if suits_uftrace(program) => &[Tool::Uftrace, Tool::Strace],
+        _ if suits_uftrace(program) && !launches_interpreter(program, arguments) => {
+            &[Tool::Uftrace, Tool::Strace]
+        }
         _ => &[Tool::Strace],
     }
 }
@@ -64,6 +70,12 @@ fn suits_uftrace(program: &Path) -> bool {
     let is_static = start.starts_with(b"\x7fELF") && !text.contains("/ld-") && !text.contains("/ld64");
     let is_dandori = program.file_name().is_some_and(|name| name == "dandori");
     is_dandori || !(is_static || is_interpreter(&program.to_string_lossy()))
+}
+
+/// As in `mpirun python3 train.py` and `sh -c 'python3 train.py'`.
+fn launches_interpreter(program: &Path, arguments: &[OsString]) -> bool {
+    let names_one = |argument: &OsString| argument.to_string_lossy().split_whitespace().any(is_interpreter);
+    is_launcher(file_name(program)) && arguments.iter().any(names_one)
 }
 
 fn is_interpreter(path: &str) -> bool {

@@ -10,6 +10,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
+use dandori_diagnose::calls::is_launcher;
 use dandori_model::Size;
 use dandori_model::calls::Recording;
 use rustix::process::{self, Pid, Resource, Rlimit, WaitOptions, WaitStatus};
@@ -45,7 +46,7 @@ pub fn run(folder: &Path, limit: Size, words: &[OsString]) -> ExitCode {
         }
     };
     let mut obstacles = Vec::new();
-    for &tool in choice::tools(&path) {
+    for &tool in choice::tools(&path, arguments) {
         let name = tool.name();
         if !tool.is_installed() {
             obstacles
@@ -189,7 +190,13 @@ impl Session {
         }
         let mut processes = self.functions.processes();
         processes.extend(self.system_calls.processes());
+        processes.retain(|process| !is_launcher(&process.program));
         let mut recording = Recording { processes, notes: std::mem::take(&mut self.notes) };
+        if recording.processes.is_empty() && self.recorder.is_some() {
+            let note =
+                "uftrace saw no calls. For an interpreter or a static program, set DANDORI_TRACER=strace.";
+            recording.notes.push(note.into());
+        }
         if self.is_cut {
             recording.processes.iter_mut().for_each(|process| process.is_partial = true);
             recording.notes.push("The trace ends before the job did, and is used as far as it goes.".into());

@@ -1,6 +1,6 @@
 //! Where one process departs from its peers.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use dandori_model::diagnosis::SuspectKind;
 
@@ -12,6 +12,8 @@ const LATER: f64 = 0.8;
 const RECOUNTED: f64 = 0.45;
 /// For a call that is missing because the process ended before it was due.
 const UNREACHED: f64 = 0.15;
+/// A branch that a loop takes less than once in this many rounds may be absent from a run by chance.
+const RARE: u64 = 50;
 /// Of one process.
 const KEPT: usize = 30;
 
@@ -33,6 +35,11 @@ pub enum Sign {
     New,
     Missing,
     Unreached,
+    /// The function that made the first call that differs, or left it out.
+    Departed {
+        callee: Path,
+        is_more: bool,
+    },
     Recounted {
         usual: u64,
     },
@@ -48,6 +55,8 @@ impl Finding<'_> {
             Sign::Recounted { usual } if self.profile.count(self.path) < usual => SuspectKind::MissingCall,
             Sign::New | Sign::Recounted { .. } => SuspectKind::NewCall,
             Sign::Missing | Sign::Unreached => SuspectKind::MissingCall,
+            Sign::Departed { is_more: true, .. } => SuspectKind::NewCall,
+            Sign::Departed { .. } => SuspectKind::MissingCall,
             Sign::Unfinished { .. } => SuspectKind::UnfinishedCall,
         }
     }
@@ -89,7 +98,10 @@ pub fn differences<'a>(
         finding.score *= weight;
         weight *= doubt;
     }
-    findings.extend(comparison.unfinished());
+    let unfinished = comparison.unfinished();
+    let departure = comparison.departure(&findings);
+    findings.extend(departure.filter(|found| unfinished.iter().all(|open| open.path != found.path)));
+    findings.extend(unfinished);
     // Rank 0 is expected to differ from the others.
     let likeness = if are_siblings && bad.rank == Some(0) { 0.5 } else { 1.0 };
     let certainty = 1.0 - 0.7 / (1 + peers.len()) as f64;
@@ -131,13 +143,38 @@ impl<'a> Comparison<'a, '_> {
         Finding { profile: self.bad, path, sign, score, seen, peers, are_siblings, place }
     }
 
+    /// Whether a call is made is decided in its caller, so the fault is about as likely to lie there.
+    fn departure(&self, findings: &[Finding]) -> Option<Finding<'a>> {
+        let differences = findings.iter().filter(|finding| finding.sign != Sign::Unreached);
+        let first = differences.rev().max_by(|a, b| a.score.total_cmp(&b.score))?;
+        let sign = Sign::Departed { callee: first.path, is_more: first.kind() == SuspectKind::NewCall };
+        Some(self.finding(self.paths.end(first.path).caller?, sign, first.score * 0.95, first.place))
+    }
+
+    /// For each caller, the most that it made one call whose count depends on the input.
+    fn loops(&self) -> HashMap<Option<Path>, u64> {
+        let mut loops = HashMap::new();
+        for &path in &self.bad.order {
+            if self.peers.windows(2).any(|pair| pair[0].count(path) != pair[1].count(path)) {
+                let most = loops.entry(self.paths.end(path).caller).or_default();
+                *most = self.bad.count(path).max(*most);
+            }
+        }
+        loops
+    }
+
     /// The tops of the subtrees that appeared or went missing.
     fn presences(&self) -> Vec<Finding<'a>> {
         let caller = |path| self.paths.end(path).caller;
         let varying = self.habits.iter().filter(|(_, habit)| habit.seen < self.peers.len());
         let fickle: HashSet<_> = varying.map(|(&path, _)| caller(path)).collect();
         // A caller whose calls vary among the peers may well vary in one more way.
-        let trust = |path| if fickle.contains(&caller(path)) { 0.5 } else { 1.0 };
+        let loops = self.loops();
+        let is_rare = |path| {
+            let most = self.peers.iter().map(|peer| peer.count(path)).fold(self.bad.count(path), u64::max);
+            !self.bad.is_open(path) && loops.get(&caller(path)).is_some_and(|rounds| most <= rounds / RARE)
+        };
+        let trust = |path| if fickle.contains(&caller(path)) || is_rare(path) { 0.5 } else { 1.0 };
         let mut findings = Vec::new();
         for (place, &path) in self.bad.order.iter().enumerate() {
             let is_top = caller(path).is_none_or(|caller| self.seen(caller) > self.seen(path));

@@ -77,7 +77,7 @@ fn counterpart<'a>(profile: &Profile, bad: &[Profile], run: &'a [Profile<'a>]) -
     })
 }
 
-/// Also knows such names as `mpirun.mpich`.
-fn is_launcher(program: &str) -> bool {
+/// Whether it is one of [`LAUNCHERS`], or a flavour such as `mpirun.mpich`.
+pub fn is_launcher(program: &str) -> bool {
     LAUNCHERS.contains(&program) || program.starts_with("mpirun.") || program.starts_with("mpiexec.")
 }

@@ -1,9 +1,9 @@
 //! Weighing the findings of all processes against each other.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use dandori_model::counted;
-use dandori_model::diagnosis::{SUSPECTS, Suspect};
+use dandori_model::diagnosis::{STRONG, SUSPECTS, Suspect};
 
 use super::differences::{Finding, Sign};
 use super::profile::{Path, Paths};
@@ -13,6 +13,7 @@ const FAINT: f64 = 0.02;
 
 pub fn suspects(paths: &Paths, mut findings: Vec<Finding>) -> Vec<Suspect> {
     favour_lone_ranks(&mut findings);
+    favour_ranks_that_strayed(&mut findings);
     findings.retain(|finding| finding.score >= FAINT);
     findings.sort_by(|a, b| b.score.total_cmp(&a.score));
     let mut groups: Vec<Vec<&Finding>> = Vec::new();
@@ -50,6 +51,17 @@ fn favour_lone_ranks(findings: &mut [Finding]) {
     }
 }
 
+/// A process that did nothing unusual before it ended was probably brought down by one that did.
+fn favour_ranks_that_strayed(findings: &mut [Finding]) {
+    let is_stray =
+        |finding: &&Finding| matches!(finding.sign, Sign::New | Sign::Missing) && finding.score >= STRONG;
+    let strays: HashSet<_> = findings.iter().filter(is_stray).map(|finding| finding.profile.rank).collect();
+    if !strays.is_empty() {
+        let others = findings.iter_mut().filter(|finding| !strays.contains(&finding.profile.rank));
+        others.for_each(|finding| finding.score *= 0.7);
+    }
+}
+
 fn suspect(paths: &Paths, group: &[&Finding]) -> Option<Suspect> {
     let best = group.first()?;
     let mut path: Vec<String> = paths.outwards(best.path).map(|path| paths.end(path).name.into()).collect();
@@ -83,6 +95,10 @@ fn why(paths: &Paths, finding: &Finding) -> String {
         Sign::Recounted { usual } => {
             let times = counted(usual, "time");
             format!("Called {times} in {peers}, but {} here", finding.profile.count(finding.path))
+        }
+        Sign::Departed { callee, is_more } => {
+            let (how, callee) = (if is_more { "more" } else { "less" }, paths.end(callee).name);
+            format!("It ran, but called {callee} {how} often than in {peers}")
         }
         Sign::Unfinished { waits_in: None } => format!("{usually}; here it never returned"),
         Sign::Unfinished { waits_in: Some(call) } => {

@@ -1,5 +1,5 @@
 /* Starts before uftrace's library in every traced process. It notes the rank, keeps uftrace out of
- * launchers and interpreters, and saves the open calls of a process that is told to end. */
+ * launchers and interpreters, and saves the open calls of a process that a signal ends. */
 #define _GNU_SOURCE
 #include <fcntl.h>
 #include <signal.h>
@@ -7,8 +7,9 @@
 #include <string.h>
 #include <unistd.h>
 
-/* The address of no function. The reader knows it as STOPPED. */
+/* Addresses of no function, which tell the reader how the process ended. */
 #define STOPPED ((void *)1)
+#define CRASHED ((void *)2)
 
 void __cyg_profile_func_enter(void *function, void *caller);
 void __cyg_profile_func_exit(void *function, void *caller);
@@ -22,8 +23,9 @@ static char *value(char **variables, const char *prefix) {
 
 /* uftrace writes an entry only once that call, or one within it, returns. */
 static void stop(int number) {
-    __cyg_profile_func_enter(STOPPED, STOPPED);
-    __cyg_profile_func_exit(STOPPED, STOPPED);
+    void *mark = number == SIGTERM ? STOPPED : CRASHED;
+    __cyg_profile_func_enter(mark, mark);
+    __cyg_profile_func_exit(mark, mark);
     raise(number);
 }
 
@@ -61,9 +63,12 @@ __attribute__((constructor)) static void start(void) {
             **variable = is_spared ? 'u' : 'U';
     if (is_spared) return;
     note_rank(variables);
-    struct sigaction action;
-    if (sigaction(SIGTERM, NULL, &action) || action.sa_handler != SIG_DFL) return;
-    action.sa_handler = stop;
-    action.sa_flags = SA_RESETHAND;
-    sigaction(SIGTERM, &action, NULL);
+    const int numbers[] = {SIGTERM, SIGFPE, SIGBUS, SIGILL, SIGSEGV, SIGABRT};
+    for (unsigned i = 0; i < sizeof numbers / sizeof *numbers; i++) {
+        struct sigaction action;
+        if (sigaction(numbers[i], NULL, &action) || action.sa_handler != SIG_DFL) continue;
+        action.sa_handler = stop;
+        action.sa_flags = SA_RESETHAND;
+        sigaction(numbers[i], &action, NULL);
+    }
 }

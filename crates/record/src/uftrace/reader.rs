@@ -13,6 +13,8 @@ use crate::tail::{self, Tail};
 
 /// The address that `preload.c` calls at SIGTERM.
 const STOPPED: u64 = 1;
+/// The one that it calls at a crash.
+const CRASHED: u64 = 2;
 const MAGIC: u64 = 5;
 
 pub struct Reader {
@@ -27,6 +29,7 @@ pub struct Reader {
 struct Image {
     fold: Fold<u64>,
     was_stopped: bool,
+    has_crashed: bool,
     is_partial: bool,
 }
 
@@ -73,7 +76,7 @@ impl Reader {
     pub fn processes(&mut self) -> Vec<Process> {
         while self.fold() {}
         let mut tables = HashMap::new();
-        let process = |(&(session, _), image): (&(usize, u64), &Image)| {
+        let process = |(&(session, pid), image): (&(usize, u64), &Image)| {
             let session = self.tasks.sessions.get(session)?;
             let program = file_name(Path::new(&session.executable));
             let map = read(&self.data.join(format!("sid-{}.map", session.id)));
@@ -83,19 +86,26 @@ impl Reader {
             let process = image.fold.process(|address| {
                 addresses.contains(&address).then(|| symbols.function(address - addresses.start))?
             });
+            // SIGKILL leaves no mark, and loses the innermost open calls. A call to `exit` stays open.
+            let has_left = process.contexts.iter().any(|context| context.is_open && context.is_library);
+            let was_killed =
+                image.fold.depth(pid) > 0 && !(image.was_stopped || image.has_crashed || has_left);
             Some(Process {
                 program: short_name(program),
                 rank: read(&self.data.join(format!("{}.rank", session.pid))).parse().ok(),
-                was_stopped: image.was_stopped,
-                is_partial: image.is_partial || process.is_partial,
+                was_stopped: image.was_stopped || was_killed,
+                is_partial: image.is_partial || process.is_partial || was_killed,
                 ..process
             })
         };
         self.images.iter().filter_map(process).filter(|process| !process.contexts.is_empty()).collect()
     }
 
+    /// The maps stay, since they say which shared memory belongs to processes that were left behind.
     pub fn remove(&self) {
-        let _ = std::fs::remove_dir_all(&self.data);
+        for path in entries(&self.data).filter(|path| !file_name(path).ends_with(".map")) {
+            let _ = std::fs::remove_file(path);
+        }
     }
 }
 
@@ -106,6 +116,7 @@ impl Image {
         match record & 3 {
             _ if record >> 3 & 7 != MAGIC => self.is_partial = true,
             _ if address == STOPPED => self.was_stopped = true,
+            _ if address == CRASHED => self.has_crashed = true,
             0 => {
                 self.fold.unwind(thread, depth);
                 // A forked child starts within calls that only its parent's file has.
