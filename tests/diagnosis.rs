@@ -2,8 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::surfer::Surfer;
-use crate::support::{Cluster, assert_contains};
+use crate::support::{Cluster, Surfer, assert_contains};
 
 #[track_caller]
 fn suspect<'a>(diagnosis: &'a Value, kind: &str) -> &'a Value {
@@ -19,9 +18,13 @@ fn is_strong(suspect: &Value) -> bool {
 #[test]
 fn without_a_trace_it_names_new_lines_and_what_the_failure_alone_had() {
     let cluster = Cluster::up(2);
-    cluster.write("job.sh", "echo step $$ of $4; [ \"$MODE$2\" = safe1 ] || { echo '<b>cannot open cell 17' >&2; exit 1; }");
+    cluster.write(
+        "job.sh",
+        "echo step $$ of $4; [ \"$MODE$2\" = safe1 ] || { echo '<b>cannot open cell 17' >&2; exit 1; }",
+    );
     let run = |mode: &str, level: u32, seed: u32, state| {
-        let job = cluster.submit(&format!("--env MODE={mode} --env API_KEY={mode} job.sh --level {level} --seed {seed}"));
+        let job = cluster
+            .submit(&format!("--env MODE={mode} --env API_KEY={mode} job.sh --level {level} --seed {seed}"));
         cluster.await_state(job, state);
         job
     };
@@ -33,12 +36,17 @@ fn without_a_trace_it_names_new_lines_and_what_the_failure_alone_had() {
     let strong = diagnosis["suspects"].as_array().unwrap().iter().filter(|it| is_strong(it));
     let names = Vec::from_iter(strong.skip(1).map(|it| it["name"].as_str().unwrap()));
     assert_eq!(names, ["API_KEY=(hidden)", "MODE=fast"]);
-    assert_contains(&Surfer::admin(&cluster).page(&format!("/jobs/{first}")), "&lt;b&gt;cannot open cell 17</code>");
+    assert_contains(
+        &Surfer::admin(&cluster).page(&format!("/jobs/{first}")),
+        "&lt;b&gt;cannot open cell 17</code>",
+    );
 
     let diagnosis = cluster.json(&format!("diagnose {}", run("safe", 9, 5, "failed")));
     assert_eq!(suspect(&diagnosis, "parameter")["name"], "--level=9");
     assert_eq!(cluster.json(&format!("diagnose {}", good[0]))["suspects"], json!([]));
-    cluster.dandori(&format!("diagnose {}", cluster.submit("--hold -- true"))).fails(1, "no attempt that has ended");
+    cluster
+        .dandori(&format!("diagnose {}", cluster.submit("--hold -- true")))
+        .fails(1, "no attempt that has ended");
 }
 
 #[test]
@@ -57,7 +65,10 @@ fn the_failed_tasks_of_an_array_are_found_to_share_a_node() {
 /// In which `main` calls these in turn.
 fn chrome(calls: &[&str]) -> String {
     let event = |time: usize, phase, name| json!({"ph": phase, "name": name, "ts": time, "pid": 1, "tid": 1});
-    let inner = calls.iter().enumerate().flat_map(|(at, name)| [event(2 * at + 1, "B", *name), event(2 * at + 2, "E", name)]);
+    let inner = calls
+        .iter()
+        .enumerate()
+        .flat_map(|(at, name)| [event(2 * at + 1, "B", *name), event(2 * at + 2, "E", name)]);
     let events = [event(0, "B", "main")].into_iter().chain(inner).chain([event(99, "E", "main")]);
     json!({"traceEvents": Vec::from_iter(events)}).to_string()
 }

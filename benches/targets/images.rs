@@ -17,13 +17,15 @@ pub fn measure(pairs: u32) -> Result<()> {
         return Ok(());
     }
     let cluster = Cluster::start()?;
-    let run = |flags: &str| timed(|| cluster.dandori(&format!("run {flags} -- true"))).map(|(seconds, _)| seconds);
+    let run =
+        |flags: &str| timed(|| cluster.dandori(&format!("run {flags} -- true"))).map(|(seconds, _)| seconds);
     let forget = || {
         let line = "chmod -R u+w \"$0\"/dandori-*/*/images && rm -r \"$0\"/dandori-*/*/images";
         process::output(process::command("sh").args(["-c", line]).arg(cluster.folder().join("images")))
     };
     let scratch = cluster.folder().join("images");
-    let _node = crate::cluster::Extra::join(&cluster, "builder", &format!("--scratch {}", scratch.display()), &[])?;
+    let _node =
+        crate::cluster::Extra::join(&cluster, "builder", &format!("--scratch {}", scratch.display()), &[])?;
     let with = |packages: &str| run(&format!("--node builder --packages {packages}"));
 
     // Neither side then waits for the solver or for the channel.
@@ -33,8 +35,10 @@ pub fn measure(pairs: u32) -> Result<()> {
     let detail = format!("{:.3} s; a plain job {:.3} s", times.seconds, times.yardstick_seconds);
     report::amount("cached", times.seconds - times.yardstick_seconds, "s", 0.3, &detail);
 
-    let [mut warm, mut cold] = [ADDED.iter(), ADDED.iter()].map(|it| it.map(|added| format!("{BASE},{added}")).cycle());
-    let from_image = || forget().and_then(|_| with(BASE)).and_then(|_| with(&warm.next().unwrap_or_default()));
+    let [mut warm, mut cold] =
+        [ADDED.iter(), ADDED.iter()].map(|it| it.map(|added| format!("{BASE},{added}")).cycle());
+    let from_image =
+        || forget().and_then(|_| with(BASE)).and_then(|_| with(&warm.next().unwrap_or_default()));
     let from_nothing = || forget().and_then(|_| with(&cold.next().unwrap_or_default()));
     report::gain("one more", "a cold build", &compare(pairs.min(3), from_image, from_nothing)?, 3.0);
     Ok(())

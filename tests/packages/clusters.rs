@@ -19,7 +19,10 @@ fn a_cluster_lends_its_nodes_to_its_own_jobs_alone_until_it_is_deleted() {
     let outsider = cluster.submit("-- true");
     server.restart();
 
-    cluster.dandori("run --cluster sim --nodes 2 --cpus 2 -- sh -c 'sort $DANDORI_HOSTFILE'").ok().prints("a\nb");
+    cluster
+        .dandori("run --cluster sim --nodes 2 --cpus 2 -- sh -c 'sort $DANDORI_HOSTFILE'")
+        .ok()
+        .prints("a\nb");
     cluster.dandori("cluster exec sim --all --label -- echo here").ok().prints("a: here").prints("b: here");
     cluster.dandori("cluster exec sim -- sh -c 'exit 3'").exits(3);
     let tenant = cluster.submit_shell("--cluster sim --array 1-5", "gate inside");
@@ -78,7 +81,9 @@ fn two_nodes_run_mpi_in_a_new_environment_and_the_fault_of_one_rank_is_named() {
     for kind in ["openmpi", "mpich"] {
         let run = |fault: u32, state| {
             cluster.shell(&format!("mpicc.{kind} -O0 -DFAULT={fault} -o {kind} heat.c -lm")).ok();
-            let job = cluster.submit(&format!("--cluster sim --nodes 2 --cpus 2 --trace {flags} -- mpirun.{kind} ./{kind}"));
+            let job = cluster.submit(&format!(
+                "--cluster sim --nodes 2 --cpus 2 --trace {flags} -- mpirun.{kind} ./{kind}"
+            ));
             cluster.await_state(job, state);
             job
         };

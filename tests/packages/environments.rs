@@ -1,7 +1,7 @@
 use serde_json::{Value, json};
 
 use super::{publish, with_channel};
-use crate::support::{Cluster, assert_contains};
+use crate::support::{Cluster, Surfer, assert_contains};
 
 /// How many packages the latest build reused, and how many it installed.
 fn last_build(cluster: &Cluster) -> Value {
@@ -17,15 +17,23 @@ fn a_request_is_locked_so_every_node_and_rerun_gets_the_same() {
     assert_contains(&first, "tool 2 ");
     publish(&cluster, "tool=3:base");
     server.restart();
-    cluster.write("environment.yml", "\u{feff}name: mine\r\nchannels:\r\n  - defaults\r\ndependencies:\r\n  - tool\r\n");
+    cluster.write(
+        "environment.yml",
+        "\u{feff}name: mine\r\nchannels:\r\n  - defaults\r\ndependencies:\r\n  - tool\r\n",
+    );
     assert_eq!(cluster.dandori("run --node b --stage --packages environment.yml -- tool").ok().text(), first);
     cluster.dandori("images --lock 1").ok().prints("tool-2-0.tar.bz2#");
 
     // The server has kept what the channel no longer has.
     cluster.dandori("run --packages tool --solve-again -- tool").ok().prints("tool 3 ");
-    cluster.shell("rm channel/*/base-*; chmod -R u+w scratch-a; rm -r scratch-a/*/*/images scratch-a/*/*/cache").ok();
+    cluster
+        .shell("rm channel/*/base-*; chmod -R u+w scratch-a; rm -r scratch-a/*/*/images scratch-a/*/*/cache")
+        .ok();
     cluster.dandori("run --node a --packages tool -- base").ok().prints("base 1 ");
-    cluster.dandori("run --packages hooked -- sh -c 'echo $HOOKED; cat $CONDA_PREFIX/hooked.linked'").ok().prints("/hook");
+    cluster
+        .dandori("run --packages hooked -- sh -c 'echo $HOOKED; cat $CONDA_PREFIX/hooked.linked'")
+        .ok()
+        .prints("/hook");
 }
 
 #[test]
@@ -47,7 +55,7 @@ fn a_request_installs_only_what_its_best_image_lacks_and_goes_where_that_is() {
     cluster.dandori("run --node b --packages tool,hooked -- tool").ok().prints("tool 2 ");
     assert_eq!(last_build(&cluster), json!([2, 1]));
     cluster.dandori("images").ok().prints("prebuilt").prints("1 found everything in place");
-    assert_contains(&crate::support::surfer::Surfer::admin(&cluster).page("/images"), "Prebuilt");
+    assert_contains(&Surfer::admin(&cluster).page("/images"), "Prebuilt");
 }
 
 #[test]
@@ -59,7 +67,8 @@ fn images_beyond_the_budget_go_unless_a_job_is_using_them() {
     cluster.dandori("run --packages right -- true").ok();
     cluster.dandori("run --packages other -- true").ok();
     let cache = cluster.json("images");
-    let mut kept = Vec::from_iter(cache["images"].as_array().unwrap().iter().map(|it| it["specs"][0].as_str().unwrap()));
+    let mut kept =
+        Vec::from_iter(cache["images"].as_array().unwrap().iter().map(|it| it["specs"][0].as_str().unwrap()));
     kept.sort_unstable();
     assert_eq!(kept, ["left", "other"]);
     cluster.open("busy");

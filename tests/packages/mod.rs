@@ -15,9 +15,15 @@ fn publish(cluster: &Cluster, packages: &str) {
 /// A server with a channel, and these nodes, each with two cores and a scratch space of its own.
 pub fn with_channel(nodes: &[&str], flags: &str) -> (Cluster, Process, Vec<Process>) {
     let (cluster, micromamba) = (Cluster::new(), std::env::var("RIG_PACKAGES").unwrap());
-    publish(&cluster, "base=1 tool=1:base tool=2:base left=1:base right=1:base other=1:base 'old=1:tool<2' hooked=1");
+    publish(
+        &cluster,
+        "base=1 tool=1:base tool=2:base left=1:base right=1:base other=1:base 'old=1:tool<2' hooked=1",
+    );
     let channel = cluster.path("channel");
-    cluster.settings(&format!("[packages]\nchannels = ['file://{}']\nmicromamba = '{micromamba}'", channel.display()));
+    cluster.settings(&format!(
+        "[packages]\nchannels = ['file://{}']\nmicromamba = '{micromamba}'",
+        channel.display()
+    ));
     let server = cluster.start_server("");
     let start = |name: &&str| {
         let scratch = cluster.path(&format!("scratch-{name}"));
