@@ -44,6 +44,8 @@ pub struct Process {
     pub was_stopped: bool,
     /// The trace ends before the process did, or lacks some of its calls.
     pub is_partial: bool,
+    /// It vanished, as by SIGKILL or `_exit`, and its innermost open calls are not known.
+    pub has_vanished: bool,
     /// In the order of their first calls, so callers come first.
     pub contexts: Vec<CallContext>,
 }

@@ -148,7 +148,9 @@ impl<'a> Comparison<'a, '_> {
         let differences = findings.iter().filter(|finding| finding.sign != Sign::Unreached);
         let first = differences.rev().max_by(|a, b| a.score.total_cmp(&b.score))?;
         let sign = Sign::Departed { callee: first.path, is_more: first.kind() == SuspectKind::NewCall };
-        Some(self.finding(self.paths.end(first.path).caller?, sign, first.score * 0.95, first.place))
+        let caller =
+            self.paths.outwards(first.path).skip(1).find(|&path| !self.paths.end(path).is_library)?;
+        Some(self.finding(caller, sign, first.score * 0.95, first.place))
     }
 
     /// For each caller, the most that it made one call whose count depends on the input.
@@ -233,7 +235,7 @@ impl<'a> Comparison<'a, '_> {
             let path = own().find(|&path| self.seen(path) > 0).or(own().next()).unwrap_or(innermost);
             let open = self.habits.get(&path).map_or(0, |habit| habit.open);
             let rarity = 1.0 - open as f64 / self.peers.len() as f64;
-            let weight = match (waits_in, self.bad.is_partial) {
+            let weight = match (waits_in, self.bad.is_partial || self.bad.has_vanished) {
                 (None, false) => 0.95,
                 _ => 0.4,
             };

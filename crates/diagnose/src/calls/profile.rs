@@ -30,6 +30,7 @@ pub struct Profile<'a> {
     pub is_system: bool,
     pub was_stopped: bool,
     pub is_partial: bool,
+    pub has_vanished: bool,
     pub calls: HashMap<Path, Calls>,
     /// By first call.
     pub order: Vec<Path>,
@@ -59,6 +60,7 @@ impl<'a> Paths<'a> {
     fn add(&mut self, process: &'a Process, profile: &mut Profile) {
         profile.was_stopped |= process.was_stopped;
         profile.is_partial |= process.is_partial;
+        profile.has_vanished |= process.has_vanished;
         let mut paths: Vec<Path> = Vec::new();
         for context in &process.contexts {
             let caller = context.caller.and_then(|caller| paths.get(caller as usize).copied());

@@ -94,7 +94,8 @@ impl Reader {
                 program: short_name(program),
                 rank: read(&self.data.join(format!("{}.rank", session.pid))).parse().ok(),
                 was_stopped: image.was_stopped || was_killed,
-                is_partial: image.is_partial || process.is_partial || was_killed,
+                is_partial: image.is_partial || process.is_partial,
+                has_vanished: was_killed,
                 ..process
             })
         };
