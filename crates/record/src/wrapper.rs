@@ -163,8 +163,9 @@ impl Session {
     }
 
     fn has_only_recorder(&self) -> bool {
-        let children = std::fs::read_to_string("/proc/thread-self/children");
-        self.is_recording && children.is_ok_and(|children| children.split_whitespace().count() == 1)
+        let threads = folder::entries("/proc/self/task".as_ref());
+        let children: String = threads.map(|thread| folder::read(&thread.join("children"))).collect();
+        self.is_recording && children.split_whitespace().count() == 1
     }
 
     /// Returns whether there was anything to fold.

@@ -69,3 +69,19 @@ fn what_a_killed_wrapper_left_is_used() {
     assert!(recording.notes[0].contains("cut off"));
     assert!(recording.processes.iter().any(|process| process.program == "cat"));
 }
+
+#[test]
+#[ignore = "needs uftrace"]
+fn the_shared_memory_of_a_killed_uftrace_is_freed() {
+    let folder = tempfile::tempdir().unwrap();
+    let script = "kill -KILL $(cat /proc/$PPID/task/*/children | tr ' ' '\\n' | grep -vx $$) $PPID";
+    trace(folder.path(), script, ("DANDORI_TRACER", "uftrace"));
+    let list = |folder: &Path| fs::read_dir(folder).into_iter().flatten().map(|entry| entry.unwrap().path());
+    let maps: Vec<_> = list(folder.path()).flat_map(|own| list(&own.join("uftrace.data"))).collect();
+    let sessions = maps.iter().filter_map(|map| map.file_stem()?.to_str()?.strip_prefix("sid-"));
+    let sessions: Vec<_> = sessions.collect();
+    assert!(!sessions.is_empty());
+    for buffer in list("/dev/shm".as_ref()) {
+        assert!(!sessions.iter().any(|session| buffer.to_string_lossy().contains(session)));
+    }
+}
