@@ -18,6 +18,7 @@ fn a_cluster_lends_its_nodes_to_its_own_jobs_alone_until_it_is_deleted() {
     cluster.dandori("cluster create sim").fails(1, "have a cluster named sim");
     let outsider = cluster.submit("-- true");
     server.restart();
+    crate::support::eventually("the server is back", || cluster.dandori("status"), |it| it.status.success());
 
     cluster
         .dandori("run --cluster sim --nodes 2 --cpus 2 -- sh -c 'sort $DANDORI_HOSTFILE'")

@@ -17,6 +17,7 @@ fn a_request_is_locked_so_every_node_and_rerun_gets_the_same() {
     assert_contains(&first, "tool 2 ");
     publish(&cluster, "tool=3:base");
     server.restart();
+    crate::support::eventually("the server is back", || cluster.dandori("status"), |it| it.status.success());
     cluster.write(
         "environment.yml",
         "\u{feff}name: mine\r\nchannels:\r\n  - defaults\r\ndependencies:\r\n  - tool\r\n",
@@ -42,9 +43,10 @@ fn a_request_installs_only_what_its_best_image_lacks_and_goes_where_that_is() {
     let (cluster, _server, _agents) = with_channel(&["a", "b"], "");
     cluster.dandori("run --node b --packages tool,left -- true").ok();
     assert_eq!(last_build(&cluster), json!([0, 3]));
-    cluster.dandori("run --packages left,tool -- printenv DANDORI_NODE").ok().prints("b");
+    assert_eq!(cluster.json("cluster create --packages left,tool")["nodes"], json!(["b"]));
+    cluster.dandori("cluster delete c1").ok();
     assert_eq!(last_build(&cluster), json!([3, 0]));
-    cluster.dandori("run --packages left,tool,other -- left").ok().prints("left 1 ");
+    cluster.dandori("run --node b --packages left,tool,other -- left").ok().prints("left 1 ");
     assert_eq!(last_build(&cluster), json!([3, 1]));
 
     // Nobody has asked for just what these have in common.

@@ -18,6 +18,8 @@ words! {
         MissingCall = "missing_call",
         /// Good runs do not make it here.
         NewCall = "new_call",
+        /// The function that made, or left out, the first call that differs.
+        Caller = "caller",
         /// It never returned, as it does in good runs.
         UnfinishedCall = "unfinished_call",
         /// Good runs do not print it.

@@ -108,7 +108,12 @@ impl Pass<'_> {
             Some(_) => numbers(devices).map(left_of).sum(),
             None => node.devices.len() * Gpus::PARTS,
         };
-        let run_time = fetch + node.run_time(need, self.now, self.now);
+        let work = if need.lending == crate::Lending::Never {
+            node.run_time(need, self.now, self.now)
+        } else {
+            Span::ZERO
+        };
+        let run_time = fetch + work;
         Some(Offer { node: id, devices, run_time, fetch, idle_parts, free_cpus: node.free().cpus })
     }
 

@@ -56,7 +56,7 @@ pub use class::{Class, ClassId, Fit, PayerId};
 pub use fetch::Fetch;
 pub use guess::Guess;
 pub use ledger::Ledger;
-pub use need::{Need, Waiting};
+pub use need::{Lending, Need, Waiting};
 pub use occupant::Slot;
 pub use outlook::{
     Deal, Deferred, Dormant, Hire, Market, Outlook, Question, Role, Stint, Timetable, Trial, Wanted,

@@ -20,11 +20,20 @@ pub struct Need {
     pub devices: Devices,
     /// It runs, and is being stopped.
     pub is_leaving: bool,
-    /// It runs, and counts against its limits, but leaves its room to others.
-    pub is_lent: bool,
+    pub lending: Lending,
     /// `cpus` is a guess, for a task that asked for one.
     pub guesses_cpus: bool,
     pub guesses_memory: bool,
+}
+
+/// A task may take room only in order to lend it to others.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Lending {
+    Never,
+    /// It lasts as long on any node, so only the time to get ready counts.
+    Later,
+    /// It counts against its limits, but its room is free.
+    Now,
 }
 
 impl From<Request> for Need {
@@ -40,7 +49,7 @@ impl From<Request> for Need {
             gpus: request.gpus,
             devices: Devices::default(),
             is_leaving: false,
-            is_lent: false,
+            lending: Lending::Never,
             guesses_cpus: false,
             guesses_memory: false,
         }

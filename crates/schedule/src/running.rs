@@ -9,7 +9,7 @@ use crate::occupant::{End, Occupant, Role};
 use crate::pass::Berth;
 use crate::pool::{Extent, Seats};
 use crate::seats::Counting;
-use crate::{Guess, Need, Scheduler, Slot};
+use crate::{Guess, Lending, Need, Scheduler, Slot};
 
 impl Scheduler {
     /// Records a task that already runs, whether or not it fits, on its first node. Its limit and its guess count
@@ -197,7 +197,7 @@ impl Scheduler {
         };
         let lent =
             Occupant { room: Resources::default(), devices: Devices::default(), busy_cores: 0.0, ..occupant };
-        let occupant = if need.is_lent { lent } else { occupant };
+        let occupant = if need.lending == Lending::Now { lent } else { occupant };
         self.classes.terms_mut(need.class).running.insert(slot);
         self.seat(slot, if need.is_leaving { occupant.leaving() } else { occupant.seen_at(since) });
         slot

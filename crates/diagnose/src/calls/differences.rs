@@ -55,8 +55,7 @@ impl Finding<'_> {
             Sign::Recounted { usual } if self.profile.count(self.path) < usual => SuspectKind::MissingCall,
             Sign::New | Sign::Recounted { .. } => SuspectKind::NewCall,
             Sign::Missing | Sign::Unreached => SuspectKind::MissingCall,
-            Sign::Departed { is_more: true, .. } => SuspectKind::NewCall,
-            Sign::Departed { .. } => SuspectKind::MissingCall,
+            Sign::Departed { .. } => SuspectKind::Caller,
             Sign::Unfinished { .. } => SuspectKind::UnfinishedCall,
         }
     }
@@ -76,6 +75,7 @@ struct Comparison<'a, 'b> {
     bad: &'a Profile<'a>,
     peers: &'b [&'b Profile<'b>],
     are_siblings: bool,
+    is_laggard: bool,
     habits: BTreeMap<Path, Habit>,
 }
 
@@ -84,11 +84,12 @@ pub fn differences<'a>(
     bad: &'a Profile<'a>,
     peers: &[&Profile],
     are_siblings: bool,
+    is_laggard: bool,
 ) -> Vec<Finding<'a>> {
     if peers.is_empty() {
         return Vec::new();
     }
-    let comparison = Comparison { paths, bad, peers, are_siblings, habits: habits(bad, peers) };
+    let comparison = Comparison { paths, bad, peers, are_siblings, is_laggard, habits: habits(bad, peers) };
     let mut findings = comparison.presences();
     findings.extend(comparison.counts());
     findings.sort_by_key(|finding| (finding.place, finding.sign != Sign::New));
@@ -235,7 +236,8 @@ impl<'a> Comparison<'a, '_> {
             let path = own().find(|&path| self.seen(path) > 0).or(own().next()).unwrap_or(innermost);
             let open = self.habits.get(&path).map_or(0, |habit| habit.open);
             let rarity = 1.0 - open as f64 / self.peers.len() as f64;
-            let weight = match (waits_in, self.bad.is_partial || self.bad.has_vanished) {
+            let weight = match (waits_in, self.bad.is_partial || (self.bad.has_vanished && !self.is_laggard))
+            {
                 (None, false) => 0.95,
                 _ => 0.4,
             };

@@ -51,7 +51,8 @@ pub fn compare(bad: &Recording, good: &[Recording]) -> Vec<Suspect> {
     let bad = paths.profiles(bad);
     let good: Vec<_> = good.iter().map(|run| paths.profiles(run)).collect();
     let mut findings = Vec::new();
-    for profile in &bad {
+    let laggard = laggard(&bad, &good);
+    for (place, profile) in bad.iter().enumerate() {
         let mut peers: Vec<_> = good.iter().filter_map(|run| counterpart(profile, &bad, run)).collect();
         let are_siblings = peers.is_empty();
         if are_siblings {
@@ -59,9 +60,24 @@ pub fn compare(bad: &Recording, good: &[Recording]) -> Vec<Suspect> {
             peers.sort_by_key(|other| other.distance(profile));
             peers.truncate(SIBLINGS);
         }
-        findings.extend(differences(&paths, profile, &peers, are_siblings));
+        findings.extend(differences(&paths, profile, &peers, are_siblings, laggard == Some(place)));
     }
     ranking::suspects(&paths, findings)
+}
+
+/// The one rank that has come least far, if there is one. Ranks that are killed look like one that gives up, but they
+/// went on until they needed it.
+fn laggard(bad: &[Profile], good: &[Vec<Profile>]) -> Option<usize> {
+    let progress = |(place, profile): (usize, &Profile)| {
+        let peer = counterpart(profile, bad, good.first()?).filter(|_| profile.rank.is_some())?;
+        Some((peer.order.iter().filter(|path| profile.calls.contains_key(path)).count(), place))
+    };
+    let mut ranks = Vec::from_iter(bad.iter().enumerate().filter_map(progress));
+    ranks.sort_unstable();
+    match ranks[..] {
+        [(least, place), (next, _), ..] if least < next => Some(place),
+        _ => None,
+    }
 }
 
 /// The process of a good run that has the same part to play.

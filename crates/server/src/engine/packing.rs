@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use dandori_model::learn::Estimate;
 use dandori_model::wire::Course;
 use dandori_model::{Request, Resources, Size, Span};
-use dandori_schedule::{ClassId, Guess, Need};
-use dandori_store::{JobRecord, Run};
+use dandori_schedule::{ClassId, Guess, Lending, Need};
+use dandori_store::{JobRecord, Run, Tenancy};
 
 use super::Job;
 use super::classes::Classes;
@@ -119,7 +119,11 @@ impl Classes {
 
 fn stated_need(class: ClassId, job: &JobRecord) -> Need {
     let guess = job.expectation.as_ref().and_then(|it| Guess::of(&it.profile));
-    Need { guess, class, ..job.request.into() }
+    match job.tenancy() {
+        Some(Tenancy::Holder) => Need { lending: Lending::Later, class, ..job.request.into() },
+        Some(Tenancy::Lender { .. }) => Need { lending: Lending::Now, class, ..job.request.into() },
+        Some(Tenancy::Tenant) | None => Need { guess, class, ..job.request.into() },
+    }
 }
 
 /// What a run holds on its first node. Nobody knows when a suspended one will end.
@@ -133,7 +137,6 @@ pub(super) fn held_by(job: &Job, run: Run) -> Need {
         duration: run.limits.time.filter(|_| goes_on),
         guess: stated.guess.filter(|_| goes_on),
         is_leaving: run.course == Course::Stop,
-        is_lent: matches!(job.record.tenancy(), Some(dandori_store::Tenancy::Lender { .. })),
         ..stated
     }
 }
