@@ -228,7 +228,7 @@ pub enum Command {
 
     /// Reserve nodes as a virtual cluster with the packages that you name, and run commands in it
     #[command(subcommand, after_help = examples![
-        "dandori cluster create sim --nodes 4 --packages openmpi,python=3.12",
+        "dandori cluster create sim --nodes 4 --packages mpich,mpi4py",
         "dandori cluster exec sim -- mpirun ./model",
         "dandori submit --cluster sim job.sh",
     ])]

@@ -24,7 +24,7 @@ pub enum Command {
     ///
     /// It waits in the queue as a job does, and is charged as one for as long as it lasts. Its commands run in this
     /// folder, or with --stage in a scratch folder on each node.
-    #[command(after_help = examples!["dandori cluster create sim --nodes 4 --packages openmpi,python=3.12 --time 2h"])]
+    #[command(after_help = examples!["dandori cluster create sim --nodes 4 --packages mpich,mpi4py --time 2h"])]
     Create(Box<Create>),
 
     /// List your clusters, or as an admin everyone's

@@ -128,7 +128,7 @@ pub struct JobFlags {
     #[command(flatten, next_help_heading = SURROUNDINGS)]
     packages: packages::Flags,
     /// Run in this virtual cluster of yours: on its nodes, and with its packages
-    #[arg(long, value_name = "NAME", conflicts_with_all = ["reservation", "queue", "project"], help_heading = SURROUNDINGS)]
+    #[arg(long, value_name = "NAME", conflicts_with_all = ["reservation", "queue", "project", "packages"], help_heading = SURROUNDINGS)]
     cluster: Option<String>,
     /// Run in this folder [default: the current one]
     #[arg(long, value_name = "FOLDER", value_hint = ValueHint::DirPath, help_heading = SURROUNDINGS)]

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use clap::Args;
 use dandori_model::Size;
 use dandori_model::packages::Wish;
@@ -35,6 +35,10 @@ impl Flags {
             let part = match is_file {
                 true => dandori_conda::read_environment(&files::read_whole(path, FILE)?)
                     .with_context(|| format!("cannot use {}", files::name(path)))?,
+                false if path.extension().is_some() && path.is_file() => bail!(BadUsage(format!(
+                    "{} is a file, and only an environment.yml is read; list its packages with commas",
+                    files::name(path)
+                ))),
                 false => dandori_conda::read_list(text).map_err(|invalid| BadUsage(invalid.0))?,
             };
             whole.specs.extend(part.specs);

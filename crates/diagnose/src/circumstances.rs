@@ -64,7 +64,11 @@ pub fn variable(text: &str) -> Option<Trait> {
 
 /// From a command's words. A shell's line is taken apart too.
 pub fn parameters(words: &[String]) -> Vec<Trait> {
-    of_words("argument", words.iter().skip(1).flat_map(|word| word.split_whitespace()))
+    let is_shell_line = matches!(words, [shell, flag, ..] if shell.ends_with("sh") && flag == "-c");
+    of_words(
+        "argument",
+        words.iter().skip(if is_shell_line { 2 } else { 1 }).flat_map(|word| word.split_whitespace()),
+    )
 }
 
 /// From a task's line of `--each-line`.

@@ -48,6 +48,8 @@ fn pattern(line: &str) -> String {
 fn lines(log: &str) -> impl Iterator<Item = (String, &str)> {
     let cut = |line: &str| line.char_indices().nth(CHARACTERS).map_or(line.len(), |(at, _)| at);
     let lines = log.split(['\n', '\r']).map(str::trim).map(move |line| &line[..cut(line)]);
+    // It is how uftrace tells of a crash.
+    let lines = lines.filter(|line| !line.starts_with("WARN: ") && !line.contains("--estimate-return"));
     lines.map(|line| (pattern(line), line)).filter(|(pattern, _)| !pattern.is_empty())
 }
 
