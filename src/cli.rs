@@ -2,14 +2,14 @@
 
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use clap::{CommandFactory, Parser, Subcommand};
 use dandori_model::api::Action;
 
 use crate::commands::{
-    access, actions, advise, agent, apps, backtest, cluster, daemons, data, diagnose, forecast, get, history,
-    images, jobs, logs, net, node, notices, policy, power, predict, replay, run, show, slurm, status, steps,
-    storage, submit, survey, up, usage, wait, what_if, workspace,
+    access, actions, advise, agent, apps, backtest, cluster, daemons, data, diagnose, doctor, forecast, get,
+    history, images, jobs, logs, net, node, notices, policy, power, predict, replay, run, service, show,
+    slurm, status, steps, storage, submit, survey, up, usage, wait, what_if, workspace,
 };
 use crate::host::ServerFlags;
 use crate::output;
@@ -277,6 +277,14 @@ pub enum Command {
     #[command(after_help = examples!["dandori agent --join TOKEN   # from `dandori node token`", "dandori agent --cpus 4       # once it has joined"])]
     Agent(agent::AgentFlags),
 
+    /// Start this machine's server or agent at boot
+    #[command(subcommand, after_help = examples!["dandori service install", "dandori service remove"])]
+    Service(service::Command),
+
+    /// Check this machine's set-up and the cluster, and say what to fix. It exits with 1 if there is a problem
+    #[command(after_help = examples!["dandori doctor"])]
+    Doctor(output::Format),
+
     #[command(flatten)]
     Storage(storage::Command),
 
@@ -286,6 +294,10 @@ pub enum Command {
         "dandori completions fish > ~/.config/fish/completions/dandori.fish",
     ])]
     Completions { shell: clap_complete::Shell },
+
+    /// Write a man page for each command into a folder
+    #[command(after_help = examples!["dandori man-pages ~/.local/share/man/man1"])]
+    ManPages { folder: std::path::PathBuf },
 }
 
 #[derive(Subcommand)]
@@ -401,6 +413,13 @@ impl Command {
             Self::Policy(command) => command.execute(),
             Self::Storage(command) => command.execute(),
 
+            Self::Service(command) => done(command.execute()),
+            Self::Doctor(format) => doctor::doctor(format),
+            Self::ManPages { folder } => {
+                let written = std::fs::create_dir_all(&folder)
+                    .and_then(|()| clap_mangen::generate_to(Cli::command(), &folder));
+                done(written.with_context(|| format!("cannot write to {}", folder.display())))
+            }
             Self::Completions { shell } => {
                 // The generator panics if it cannot write, so it is not given stdout.
                 let mut script = Vec::new();

@@ -42,6 +42,7 @@ mod power;
 mod run;
 mod samples;
 mod scheduling;
+mod shipping;
 mod slurm_commands;
 mod staging;
 mod steps;

@@ -21,6 +21,12 @@ pub fn own() -> Option<PathBuf> {
     locate(&fs::read_to_string("/proc/self/cgroup").ok()?, &fs::read_to_string("/proc/self/mountinfo").ok()?)
 }
 
+/// Does for an agent that was killed what it would have done as it stopped, since systemd could otherwise start no other
+/// in its cgroup. It is for a unit's `ExecStopPost`, which runs in a child of that named `.control`.
+pub fn release_after_stop() {
+    own().filter(|own| own.ends_with(".control")).as_deref().and_then(Path::parent).map(disable_memory);
+}
+
 fn locate(memberships: &str, mounts: &str) -> Option<PathBuf> {
     let path = Path::new(memberships.lines().find_map(|line| line.strip_prefix("0::"))?);
     mounts.lines().filter(|line| line.contains(" - cgroup2 ")).find_map(|line| {
