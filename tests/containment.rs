@@ -227,3 +227,16 @@ fn in_a_delegated_cgroup_even_a_disguised_process_is_found() {
     cluster.await_state(id, "failed");
     assert!(!is_alive(pid));
 }
+
+#[test]
+fn cancel_ends_both_scripts_and_what_they_detached() {
+    let cluster = quick_to_kill();
+    cluster.start_up("--cpus 1");
+    cluster.write("inner.sh", format!("echo $$ > inner; {DETACH}; gate never; true"));
+    let id = cluster.submit_shell("", "echo $$ > outer; sh inner.sh; true");
+    let pids = ["outer", "inner", "pid"].map(|file| pid_in(&cluster, file));
+    assert!(pids.into_iter().all(is_alive));
+    let next = cluster.submit_shell("", &pids.map(|pid| format!("! test -e /proc/{pid}")).join(" && "));
+    cluster.dandori(&format!("cancel {id}")).ok();
+    cluster.await_state(next, "succeeded");
+}

@@ -142,3 +142,17 @@ fn a_job_that_succeeds_before_its_cancellation_arrives_is_not_called_cancelled()
     assert_eq!(told.text(), "Cancelled job 2\n");
     assert_eq!(cluster.job(quick)["state"], "succeeded");
 }
+
+#[test]
+fn the_warning_moves_with_a_raised_limit() {
+    let cluster = Cluster::up(2);
+    let script = "trap 'echo warned' USR1; dandori update $DANDORI_JOB --time 3m >&2; gate raised & wait";
+    let raised = cluster.submit_shell("--time 8s --warn USR1@1s", script);
+    cluster.await_gate("raised");
+    // Its twin started later, so when that is ended the old warning is past.
+    let twin = cluster.submit("--time 8s -- gate never");
+    assert_eq!(cluster.await_state(twin, "failed")["cause"], "timeout");
+    cluster.open("raised");
+    cluster.await_state(raised, "succeeded");
+    assert_eq!(cluster.logs(raised), "");
+}

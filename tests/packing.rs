@@ -140,3 +140,12 @@ fn retry_with_more_doubles_the_limit_that_was_hit() {
     let job = cluster.await_state(too_hungry, "failed");
     assert_eq!((causes(&job).len(), &job["request"]["memory"]), (2, &json!(300 << 20)));
 }
+
+#[test]
+fn retry_with_more_leaves_a_jobs_own_137_alone() {
+    let cluster = small_node();
+    let own = cluster.submit_shell("--memory 100M --time 1h --retry-with-more", "exit 137");
+    let job = cluster.await_state(own, "failed");
+    assert_eq!((&job["cause"], &job["attempts"]), (&json!("exit"), &json!(1)));
+    assert_eq!((&job["request"]["memory"], &job["request"]["time"]), (&json!(100 << 20), &json!(3600)));
+}

@@ -96,9 +96,7 @@ fn a_service_is_installed_with_the_last_flags_and_spares_its_jobs() {
 
     service("install --user").ok().says("started");
     let unit = cluster.read("systemd/user/dandori-up.service");
-    for part in
-        ["\"--cpus=3\"", "\nDelegate=yes\n", "\nKillMode=process\n", "Environment=\"DANDORI_HOME=/"]
-    {
+    for part in ["\"--cpus=3\"", "\nDelegate=yes\n", "\nKillMode=process\n", "Environment=\"DANDORI_HOME=/"] {
         assert_contains(&unit, part);
     }
     assert_contains(

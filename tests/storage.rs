@@ -313,3 +313,22 @@ fn retention_purges_what_has_ended_and_gives_the_disk_back() {
     assert_eq!(ids(&cluster.json("jobs --all")), [unfinished]);
     assert!(cluster.submit("-- true") > bulky, "an id was used again");
 }
+
+#[test]
+fn disk_use_levels_off_over_rounds_of_purges_and_restarts() {
+    let cluster = Cluster::on_sqlite();
+    let mut up = cluster.start_up("--cpus 4");
+    let folder = cluster.home().join("server");
+    cluster.dandori("run -- true").ok();
+    let before = disk_use(&folder);
+    cluster.write("lines", String::from_iter((0..100_000).map(|n| format!("{n:030}\n"))));
+    for _ in 0..3 {
+        cluster.dandori("run --name bulk --array 1-200 -- true").ok();
+        let held = cluster.submit("--name bulk --hold --each-line lines -- true");
+        cluster.dandori(&format!("cancel {held}")).ok();
+        cluster.dandori("purge --name bulk").ok();
+        eventually("the room is back", || disk_use(&folder), |&used| used < before + MIB);
+        up.restart_with(|| cluster.start_up("--cpus 4"));
+        assert_eq!(ids(&cluster.json("jobs --all")), [1]);
+    }
+}

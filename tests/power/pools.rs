@@ -203,3 +203,18 @@ fn a_destroy_command_that_does_nothing_is_found_out() {
     cluster.dandori("pool remove sky").fails(1, "has 1 instance");
     await_reason(&cluster, "the provider still lists it");
 }
+
+#[test]
+fn a_chain_of_jobs_gets_one_instance_at_a_time() {
+    let (cluster, _server) = server();
+    define(&cluster, "--max-instances 10 --max-spend 1000 --price 1");
+    let first = cluster.submit("--time 1h -- gate first");
+    let last =
+        (1..10).fold(first, |before, _| cluster.submit(&format!("--time 1h --after {before} -- true")));
+    cluster.await_gate("first");
+    cluster.open("first");
+    cluster.await_state(last, "succeeded");
+    await_none(&cluster);
+    let counts = cluster.read("counts");
+    assert!(!counts.is_empty() && counts.lines().all(|count| count.trim() == "1"), "{counts}");
+}

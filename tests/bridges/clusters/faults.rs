@@ -115,3 +115,52 @@ fn a_bridge_with_a_wrong_partition_or_argument_says_so_and_leaves_no_node() {
         assert!(cluster.node(&name).is_null(), "{flags}");
     }
 }
+
+#[test]
+fn three_seats_hold_over_a_node_and_a_cluster_and_none_leaks() {
+    let cluster = crate::support::Cluster::new();
+    let mut server = cluster.start_server("");
+    cluster.start_agent("local", "--cpus 8");
+    let _site = Site::start(&cluster, System::Pbs, "--cpus 8 --pilots 0");
+    cluster.dandori("license set cad 3").ok();
+    let script = "gate $DANDORI_JOB; test $DANDORI_JOB != 2";
+    for node in ["pbs", "pbs", "local"].into_iter().cycle().take(10) {
+        cluster.submit_shell(&format!("--license cad --node {node}"), script);
+    }
+    let await_started = |count: usize| {
+        let look = || (1..=10).filter(|job| cluster.path(&format!("{job}.reached")).exists()).count();
+        assert_eq!(eventually("the seats are taken", look, |&started| started >= count), count);
+        assert_eq!(cluster.json("license")[0]["used"], 3);
+    };
+    await_started(3);
+    cluster.dandori("cancel 1").ok();
+    await_started(4);
+    cluster.open("2");
+    cluster.await_state(2, "failed");
+    await_started(5);
+    server.restart_with(|| cluster.start_server(""));
+    ["local", "pbs"].into_iter().for_each(|name| _ = cluster.await_node(name, "up"));
+    await_started(5);
+    (3..=10).for_each(|job| cluster.open(&job.to_string()));
+    cluster.dandori("wait 3 4 5 6 7 8 9 10").ok();
+    cluster.dandori("run --license cad:3 --node local -- true").ok();
+}
+
+#[test]
+fn a_job_is_unconfirmed_while_the_status_command_fails() {
+    let cluster = server();
+    let site = Site::start(&cluster, System::Pbs, "");
+    site.hold_new_jobs("");
+    let id = cluster.submit_shell("", "echo once >>runs; exit 3");
+    let there = site.await_id(id);
+    for status in [0, 1] {
+        site.hook(site.lister(), &format!("echo 'timed out' >&2; exit {status}"));
+        site.await_more_calls(site.lister(), 3);
+        let why = || cluster.dandori(&format!("why {id}")).text();
+        eventually("it is shown as unconfirmed", why, |why| why.contains("unconfirmed"));
+    }
+    site.hook(site.lister(), "");
+    site.release(&there);
+    assert_eq!(cluster.await_state(id, "failed")["exit_code"], 3);
+    assert_eq!((site.submissions(), cluster.read("runs")), (1, "once\n".into()));
+}

@@ -193,3 +193,16 @@ fn dandoris_own_srun_runs_the_tasks_of_a_batch_script() {
     cluster.shell("bin/sbatch --wait job.sh").ok();
     assert_eq!(cluster.read("out"), "0\n1\n");
 }
+
+#[test]
+fn a_job_longer_than_the_cluster_allows_asks_for_nothing_and_says_why() {
+    let cluster = server();
+    let mut site = Site::start(&cluster, System::Pbs, "");
+    site.hook("qstat", "[ \"$1\" = -x ] || { $real \"$@\" | sed s/48:00:00/00:30:00/; exit; }");
+    site.restart("");
+    let node = || cluster.node("pbs").to_string();
+    eventually("the limit is known", node, |node| node.contains("\"max_time\":1800"));
+    cluster.dandori("submit --time 1h -- true").fails(1, "30m");
+    cluster.dandori("run --time 1m -- true").ok();
+    assert_eq!(site.submissions(), 1);
+}

@@ -125,3 +125,24 @@ fn dandoris_own_commands_are_passed_over() {
     site.settings.extra = vec!["--clusters=other".into()];
     assert!(Batch::open(site.settings).err().unwrap().0.contains("--clusters"));
 }
+
+#[test]
+fn a_job_that_ended_before_midnight_is_found_after_it() {
+    let mut site = slurm();
+    let order = site.order("true", Needs::default());
+    let tag = order.tag.as_str();
+    let sbatch = format!(r#"printf '%s\n' "$@" | grep -m1 'dandori.*{tag}$' >"$HOME/name"; echo 7"#);
+    install(&mut site, "sbatch", &sbatch);
+    // As the real one, it tells only of today unless it is given ids or an earlier start.
+    let sacct = r#"echo 'JobIDRaw|~|State|~|ExitCode|~|JobName|~|'
+        case "$*" in *--jobs=7* | *--starttime=2020-01-01T*)
+            echo "7|~|COMPLETED|~|0:0|~|$(cat "$HOME/name")|~|" ;;
+        esac"#;
+    install(&mut site, "sacct", sacct);
+    let batch = site.open();
+    let id = accepted(&batch, &order);
+    let since: Moment = "2020-01-01T23:59:00Z".parse().unwrap();
+    let finding = batch.inquest(std::slice::from_ref(&id), since).remove(&id).unwrap();
+    assert!(matches!(finding, Finding::Known(Job { state: State::Ended(_), .. })), "{finding:?}");
+    assert_eq!(batch.find(&[order.tag], since).unwrap()[0].id, id);
+}

@@ -140,6 +140,10 @@ impl Desk {
     fn weigh(&mut self, now: Instant, name: Name, finding: Finding) {
         let Some(job) = self.jobs.get_mut(&name).filter(|job| job.stage != Stage::Over) else { return };
         let found = match finding {
+            Finding::CannotTell(_) if job.stage == Stage::Waiting => {
+                job.reason = Some("unconfirmed, since the system does not answer".into());
+                return self.tell_waiting(name);
+            }
             Finding::CannotTell(_) => return,
             Finding::Known(found) => found,
             Finding::Forgotten => {

@@ -246,3 +246,21 @@ proptest! {
         model.settle();
     }
 }
+
+#[test]
+fn five_minutes_of_tasks_on_one_minute_pilots_are_never_cut_short() {
+    let mut model = Model::new(terms(1, 1, Some(Span::seconds(60))), &[Luck::StartsAfter(0)]);
+    model.offer(100, Need { time: Some(Span::seconds(5)), ..need(1, Some(3)) }, 3);
+    for _ in 0..4000 {
+        model.step(STEP);
+        for flight in model.pilots.values() {
+            let Some(started) = flight.started else { continue };
+            let expiry = started + Duration::from(flight.shape.lease);
+            assert!(flight.runs.iter().all(|(_, ends)| ends.is_none_or(|at| at <= expiry)));
+            assert!(model.now + STEP < expiry || flight.runs.is_empty(), "a run dies with its pilot");
+        }
+    }
+    model.settle();
+    assert_eq!(model.fed.len(), 100);
+    assert!(model.submitted.len() >= 5, "{:?}", model.submitted);
+}
