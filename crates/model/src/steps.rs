@@ -59,6 +59,7 @@ pub struct Destination {
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+#[schema(as = StepParcel)]
 pub struct Parcel {
     pub from: End,
     pub number: u64,
@@ -66,6 +67,7 @@ pub struct Parcel {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]
+#[schema(as = StepReceipt)]
 pub struct Receipt {
     /// If the other end does not have the parcel yet, send it again.
     pub is_delivered: bool,
@@ -82,6 +84,7 @@ pub struct Collection {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
+#[schema(as = StepCollected)]
 pub enum Collected {
     Frames(Vec<Frame>),
     Nothing,

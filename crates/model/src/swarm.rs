@@ -105,6 +105,7 @@ pub struct Kept {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[schema(as = PieceProgress)]
 pub struct Progress {
     pub place: u32,
     /// Null for the source.
@@ -162,6 +163,7 @@ pub struct Answer {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[schema(as = PieceOrder)]
 pub struct Order {
     pub place: u32,
     /// A place in `suppliers`. Null for the source.

@@ -114,6 +114,7 @@ pub struct UsageLine {
     pub cost: Option<f64>,
     /// Only for a licence.
     #[serde(flatten)]
+    #[schema(value_type = SeatUsage)]
     pub seats: Option<SeatUsage>,
     /// Only for a node and for the cluster, in the usage of everyone.
     #[serde(flatten)]
@@ -138,14 +139,19 @@ pub struct Energy {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct SeatUsage {
     /// Held by jobs.
+    #[schema(required = false)]
     pub seat_seconds: f64,
     /// At the end of the period.
+    #[schema(required = false)]
     pub seats: u64,
     /// The most that were taken at once, by anyone, outside the queue too.
+    #[schema(required = false)]
     pub peak_seats: u64,
     /// For how long all were taken.
+    #[schema(required = false)]
     pub seconds_at_limit: f64,
     /// Summed over tasks: the time for which a node had room for one, and only a seat was lacking.
+    #[schema(required = false)]
     pub seat_wait_seconds: f64,
 }
 

@@ -131,6 +131,7 @@ pub struct ItemPage {
 
 /// What is at a path, and for a folder a page of what is in it: folders first, and then by name.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+#[schema(as = FolderListing)]
 pub struct Listing {
     pub item: Item,
     #[serde(flatten)]

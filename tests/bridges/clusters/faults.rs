@@ -153,13 +153,14 @@ fn a_job_is_unconfirmed_while_the_status_command_fails() {
     site.hold_new_jobs("");
     let id = cluster.submit_shell("", "echo once >>runs; exit 3");
     let there = site.await_id(id);
+    let hook_both = |script: &str| [site.lister(), "qstat"].map(|command| site.hook(command, script));
     for status in [0, 1] {
-        site.hook(site.lister(), &format!("echo 'timed out' >&2; exit {status}"));
+        hook_both(&format!("echo 'timed out' >&2; exit {status}"));
         site.await_more_calls(site.lister(), 3);
         let why = || cluster.dandori(&format!("why {id}")).text();
         eventually("it is shown as unconfirmed", why, |why| why.contains("unconfirmed"));
     }
-    site.hook(site.lister(), "");
+    hook_both("");
     site.release(&there);
     assert_eq!(cluster.await_state(id, "failed")["exit_code"], 3);
     assert_eq!((site.submissions(), cluster.read("runs")), (1, "once\n".into()));

@@ -138,12 +138,14 @@ impl Desk {
     }
 
     fn weigh(&mut self, now: Instant, name: Name, finding: Finding) {
+        let is_unconfirmed =
+            |job: &&mut Job| job.stage == Stage::Waiting && !matches!(finding, Finding::Known(_));
+        if let Some(job) = self.jobs.get_mut(&name).filter(is_unconfirmed).filter(|job| job.id.is_some()) {
+            job.reason = Some("unconfirmed, since the system's last answer did not tell of it".into());
+            self.tell_waiting(name);
+        }
         let Some(job) = self.jobs.get_mut(&name).filter(|job| job.stage != Stage::Over) else { return };
         let found = match finding {
-            Finding::CannotTell(_) if job.stage == Stage::Waiting => {
-                job.reason = Some("unconfirmed, since the system does not answer".into());
-                return self.tell_waiting(name);
-            }
             Finding::CannotTell(_) => return,
             Finding::Known(found) => found,
             Finding::Forgotten => {

@@ -34,7 +34,7 @@ pub async fn answer(State(shared): App, caller: Caller, Body(answers): Body<Answ
 }
 
 /// Deletes the caller's answers, and says how many respondents that was.
-#[utoipa::path(delete, path = "/v1/survey/answers", responses((status = OK, body = u64)))]
+#[utoipa::path(delete, path = "/v1/survey/answers", responses((status = OK, body = u64, content_type = "application/json")))]
 pub async fn forget_own_answers(State(shared): App, caller: Caller) -> Result<Json<usize>> {
     let forgotten = shared.driver.free_room(move |core| Ok(core.store.forget_answers(&caller.user)?));
     forgotten.await.inspect(|_| refit_soon(&shared)).map(Json)
@@ -81,7 +81,7 @@ pub async fn import_answers(
 }
 
 /// Deletes the imported answers, and says how many respondents that was. For admins.
-#[utoipa::path(delete, path = "/v1/survey/respondents", responses((status = OK, body = u64)))]
+#[utoipa::path(delete, path = "/v1/survey/respondents", responses((status = OK, body = u64, content_type = "application/json")))]
 pub async fn forget_imported_answers(State(shared): App, caller: Caller) -> Result<Json<usize>> {
     caller.must_be_admin()?;
     let forgotten = shared.driver.free_room(move |core| {
