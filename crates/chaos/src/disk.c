@@ -1,5 +1,6 @@
 // Preloaded into a daemon. While the file $DANDORI_HOME.slow exists its syncs are slow, and while
-// $DANDORI_HOME.full exists it can write nothing in its home. Each call that is hit adds a byte to FILE.hits.
+// $DANDORI_HOME.full exists it can write nothing in its home or in the servers' shared folder. Each call that is
+// hit adds a byte to that file's name with .hits.
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <errno.h>
@@ -12,11 +13,12 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
-static char home[PATH_MAX], slow[PATH_MAX], full[PATH_MAX];
+static char home[PATH_MAX], files[PATH_MAX], slow[PATH_MAX], full[PATH_MAX];
 
 __attribute__((constructor)) static void find_switches(void) {
-    const char *path = getenv("DANDORI_HOME");
-    if (!path) return;
+    const char *path = getenv("DANDORI_HOME"), *run = getenv("CHAOS_RUN");
+    if (!path || !run) return;
+    snprintf(files, sizeof files, "%s/files/", run);
     snprintf(home, sizeof home, "%s/", path);
     snprintf(slow, sizeof slow, "%s.slow", path);
     snprintf(full, sizeof full, "%s.full", path);
@@ -41,7 +43,8 @@ static int has_room(int fd) {
     if (!is_on(full)) return 1;
     char link[32], path[PATH_MAX] = "";
     snprintf(link, sizeof link, "/proc/self/fd/%d", fd);
-    if (readlink(link, path, sizeof path - 1) < 0 || strncmp(path, home, strlen(home))) return 1;
+    if (readlink(link, path, sizeof path - 1) < 0) return 1;
+    if (strncmp(path, home, strlen(home)) && strncmp(path, files, strlen(files))) return 1;
     count_hit(full);
     errno = ENOSPC;
     return 0;

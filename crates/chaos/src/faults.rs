@@ -1,6 +1,7 @@
 //! The kinds of fault, a random series of them, and how each begins and ends.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
@@ -51,7 +52,7 @@ const DECK: [(Harm, Role, usize); 12] = [
 pub struct Fault {
     harm: Harm,
     role: Role,
-    index: usize,
+    victims: Range<usize>,
     /// Whether a partition ends by resetting its connections.
     resets: bool,
     /// The least time since the fault before.
@@ -71,11 +72,18 @@ pub fn plan(random: &mut Rng, count: usize, is_on_postgres: bool) -> Vec<Fault> 
                 (Harm::SlowSyncs | Harm::FullDisk, _) => Duration::from_millis(500),
                 _ => Duration::ZERO,
             };
+            let victims = if role == Role::Agent { AGENTS } else { server_count(is_on_postgres) };
             faults.push(Fault {
                 harm,
                 role,
-                index: random
-                    .usize(..if role == Role::Agent { AGENTS } else { server_count(is_on_postgres) }),
+                victims: match (harm, role) {
+                    // Servers share their database and their folder of files.
+                    (Harm::SlowSyncs | Harm::FullDisk, Role::Server) => 0..victims,
+                    _ => {
+                        let index = random.usize(..victims);
+                        index..index + 1
+                    }
+                },
                 resets: random.bool(),
                 gap: Duration::from_millis(random.u64(50..500)),
                 length: least + Duration::from_millis(random.u64(50..700)),
@@ -88,12 +96,16 @@ pub fn plan(random: &mut Rng, count: usize, is_on_postgres: bool) -> Vec<Fault> 
 
 impl Fault {
     pub fn has_same_victim(&self, other: &Self) -> bool {
-        (self.role, self.index) == (other.role, other.index)
+        self.role == other.role && self.victims.clone().any(|index| other.victims.contains(&index))
     }
 
     pub fn set(&self, cluster: &mut Cluster, is_on: bool) -> Result<()> {
+        self.victims.clone().try_for_each(|index| self.set_for(index, cluster, is_on))
+    }
+
+    fn set_for(&self, index: usize, cluster: &mut Cluster, is_on: bool) -> Result<()> {
         let daemons = if self.role == Role::Server { &mut cluster.servers } else { &mut cluster.agents };
-        let daemon = daemons.get_mut(self.index).context("there is no such daemon")?;
+        let daemon = daemons.get_mut(index).context("there is no such daemon")?;
         match self.harm {
             Harm::Kill if is_on => daemon.kill()?,
             Harm::Kill => daemon.revive()?,
