@@ -427,6 +427,8 @@ impl World {
                 }
                 _ => {}
             }
+            let is_known = began <= task.attempts || self.cancelled.contains(&id);
+            assert!(is_known, "{task:?} began {began} times, with no record of some");
             if !self.nodes_fail {
                 assert!(attempts.iter().all(|record| record.attempt.verdict.cause != Some(Cause::NodeLost)));
                 // A run on several nodes may be stopped before its first node hears that all have gathered.

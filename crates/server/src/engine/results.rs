@@ -148,7 +148,7 @@ impl Engine {
     /// Gives up what a node has of a run. If `may_return`, the node may still have it.
     pub(super) fn lose(&mut self, now: Moment, node: NodeId, id: RunId, why: &str, may_return: bool) {
         if let Some((task, run)) = self.placed_on(node, id)
-            && self.may_have_begun_its_only_run(task, run)
+            && (self.may_have_begun_its_only_run(task, run) || self.may_have_begun_from_hold(run))
         {
             self.begin(now, task, run, now);
         }
@@ -157,6 +157,11 @@ impl Engine {
         } else if let Some((task, run)) = self.placed_on(node, id) {
             self.give_up(now, task, run, node, why, may_return.then_some(run));
         }
+    }
+
+    /// A node begins what it holds ahead without asking. The next attempt must not have the same number.
+    fn may_have_begun_from_hold(&self, run: Run) -> bool {
+        run.started.is_none() && !run.is_cancelled() && !self.is_bridge(run.node)
     }
 
     pub(super) fn give_up(
