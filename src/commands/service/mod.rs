@@ -34,7 +34,8 @@ pub enum Command {
     #[command(after_help = examples!["dandori service remove"])]
     Remove(Which),
 
-    #[command(hide = true)]
+    /// For a unit's ExecStopPost: make its cgroup fit for the next start
+    #[command(hide = true, after_help = examples!["dandori service release"])]
     Release,
 }
 
