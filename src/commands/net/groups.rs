@@ -83,7 +83,7 @@ fn of_file(path: &Path, flags: &Groups) -> Result<()> {
     // A delay may have been measured from both ends.
     let delay = |a, b| f64::midpoint(matrix.get(a, b), matrix.get(b, a));
     let method = if flags.split_only { Method::SplitAlone } else { Method::SplitAndReassign };
-    let count = wanted.map_or(Count::AsNeeded(Apart::SITES), Count::Exactly);
+    let count = wanted.map_or(Count::AsNeeded(Apart::FIXED_SITES), Count::Exactly);
     let groups = files::working("Grouping", || find(&Delays::full(hosts, delay), count, method));
     let [within, overall] = [&groups[..], &[(0..hosts).collect()]].map(|groups| mean_delay(groups, delay));
     if flags.format.json {

@@ -9,8 +9,6 @@ use super::{Count, Delays, Mean, Method};
 const PIVOTS: usize = 4;
 /// A side with fewer hosts may be tight by chance.
 const TELLING_SIZE: usize = 3;
-/// Two lone hosts have no delay within to go by. It is taken to be this many times the noise.
-const LONE: f64 = 2.0;
 
 pub(super) struct Cut {
     pub sides: Vec<Vec<usize>>,
@@ -52,10 +50,9 @@ impl Cut {
                 halves.reassign(Aim::Compact);
             }
             let worth = match (count, method) {
-                (Count::AsNeeded(apart), _) => Some(apart.margin(
-                    halves.between(0, 1).get()?,
-                    within(&halves.groups).unwrap_or(LONE * apart.floor),
-                ))
+                (Count::AsNeeded(apart), _) => Some(
+                    apart.margin(halves.between(0, 1).get()?, within(&halves.groups).unwrap_or(apart.lone)),
+                )
                 .filter(|it| *it > 0.0)?,
                 (_, Method::SplitAlone) => variance,
                 _ => whole.scatter() - halves.groups.iter().map(|it| it.scatter()).sum::<f64>(),

@@ -41,11 +41,15 @@ pub struct Apart {
     pub ratio: f64,
     /// and this much more, in the delays' unit. Smaller differences are noise.
     pub floor: f64,
+    /// What is taken for the delay within, when both are single hosts.
+    pub lone: f64,
 }
 
 impl Apart {
     /// For delays in milliseconds. Racks of one machine room stay together.
-    pub const SITES: Self = Self { ratio: 2.5, floor: 1.0 };
+    pub const SITES: Self = Self { ratio: 2.5, floor: 1.0, lone: 0.0 };
+    /// Likewise, where no other host will come to tell two near ones from two sites.
+    pub const FIXED_SITES: Self = Self { lone: 2.0, ..Self::SITES };
 
     /// Above zero if they are apart.
     pub fn margin(self, between: f64, within: f64) -> f64 {
