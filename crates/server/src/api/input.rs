@@ -74,7 +74,9 @@ pub async fn forward(
         }
         Ok(Stored { length, closed })
     });
-    let stored = stored.await?;
+    let mut stored = stored.await?;
+    // A job that has ended meanwhile has taken its file with it.
+    stored.closed |= stored.length < at.offset && has_ended(&shared, &caller, id)?;
     shared.inputs.offsets().retain(|&job, _| job != id || !stored.closed);
     shared.signals.send([id]);
     Ok(Json(stored))
