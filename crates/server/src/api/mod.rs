@@ -34,6 +34,7 @@ pub mod users;
 mod wait;
 mod workspace;
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use axum::extract::State;
@@ -41,7 +42,9 @@ use axum::http::{StatusCode, Uri, header};
 use axum::response::{IntoResponse, Response};
 use axum::{Json, Router, middleware};
 use dandori_model::api::{LogCursor, NEXT_HEADER, Problem};
-use dandori_model::{Stream, limits};
+use dandori_model::data::RangeQuery;
+use dandori_model::files::PIECE;
+use dandori_model::{Size, Stream, limits};
 use tokio::time::Instant;
 use utoipa::OpenApi;
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
@@ -148,6 +151,12 @@ async fn openapi(_: Caller) -> Json<utoipa::openapi::OpenApi> {
 
 fn long_poll_deadline() -> Instant {
     Instant::now() + limits::LONG_POLL.into()
+}
+
+/// The bytes that are asked for, if they are no more than a piece and lie inside something of this size.
+fn range_within(RangeQuery { offset, length }: RangeQuery, size: Size) -> Option<Range<u64>> {
+    let end = offset.saturating_add(length);
+    ((1..=PIECE.0).contains(&length) && end <= size.0).then_some(offset..end)
 }
 
 /// Part of a stream, with where the next part starts unless this is the last.

@@ -14,7 +14,7 @@ use dandori_store::{FoundObject, InputBucket, ReadFault};
 
 use crate::api::extract::{Path, Query};
 use crate::api::files::run_of;
-use crate::api::{App, Caller, piece};
+use crate::api::{App, Caller, piece, range_within};
 use crate::failure::{Failure, Result};
 use crate::shared::Shared;
 
@@ -111,14 +111,13 @@ pub async fn contents(
     State(shared): App,
     caller: Caller,
     Path(place): Path<usize>,
-    Query(RangeQuery { offset, length }): Query<RangeQuery>,
+    Query(query): Query<RangeQuery>,
 ) -> Result<Response> {
     let bytes = with_object(&shared, caller, place, move |store, key, object| {
-        let end = offset.saturating_add(length);
-        if !(1..=PIECE.0).contains(&length) || end > object.size.0 {
+        let Some(range) = range_within(query, object.size) else {
             return Err(Invalid(format!("a range is 1 byte to {PIECE}, and lies inside its object")).into());
-        }
-        store.read(key, &object.etag, offset..end).map_err(|fault| failure(&object.address, fault))
+        };
+        store.read(key, &object.etag, range).map_err(|fault| failure(&object.address, fault))
     });
     Ok(piece(bytes.await?, None::<String>))
 }

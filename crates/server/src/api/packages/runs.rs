@@ -17,7 +17,7 @@ use super::find_lock;
 use crate::api::extract::{AgentBody, Path, Query};
 use crate::api::files::run_of;
 use crate::api::net::{Done, member};
-use crate::api::{App, Caller, piece};
+use crate::api::{App, Caller, piece, range_within};
 use crate::driver::now;
 use crate::failure::{Failure, Result};
 use crate::packages::builds::{self, Predictor, build_from};
@@ -61,21 +61,24 @@ pub async fn package(
     State(shared): App,
     caller: Caller,
     Path(place): Path<usize>,
-    Query(RangeQuery { offset, length }): Query<RangeQuery>,
+    Query(query): Query<RangeQuery>,
 ) -> Result<Response> {
     let (job, _) = run_of(&caller)?;
     let bytes = shared.blocking(move |shared| {
         let lock = shared.read_now(|reader| find_lock(reader, job))?;
-        let is_inside = |size: u64| (1..=PIECE.0).contains(&length) && offset.saturating_add(length) <= size;
-        let Some(package) = lock.packages.get(place).filter(|package| is_inside(package.size.0)) else {
+        let found = lock.packages.get(place).and_then(|it| Some((it, range_within(query, it.size)?)));
+        let Some((package, range)) = found else {
             return Err(Invalid(format!(
                 "a range is 1 byte to {PIECE}, and lies inside a package of the lock"
             ))
             .into());
         };
-        let mut bytes = vec![0; length as usize];
-        let read =
-            shared.packages.mirror.open(package).and_then(|file| Ok(file.read_exact_at(&mut bytes, offset)?));
+        let mut bytes = vec![0; (range.end - range.start) as usize];
+        let read = shared
+            .packages
+            .mirror
+            .open(package)
+            .and_then(|file| Ok(file.read_exact_at(&mut bytes, range.start)?));
         read.map(|()| bytes).map_err(|error| {
             Failure::new(
                 StatusCode::FAILED_DEPENDENCY,
