@@ -1,5 +1,5 @@
 //! Application files, and the jobs that their forms make. The server and the command line both read and fill them
-//! here. This crate does no I/O. `docs/apps.md` has the format.
+//! here. This crate does no I/O. `docs/reference/apps.md` has the format.
 
 mod code;
 mod document;

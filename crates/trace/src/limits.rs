@@ -1,4 +1,4 @@
-//! Every stated limit on a log. `docs/history.md` lists them for users.
+//! Every stated limit on a log. `docs/reference/history.md` lists them for users.
 
 use dandori_model::Size;
 

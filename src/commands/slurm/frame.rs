@@ -78,9 +78,11 @@ impl Frame {
         let answer = |Given { long, meaning, value }| {
             match meaning {
                 Meaning::Own(meaning) => return Ok(Given { long, meaning, value }),
-                Meaning::Help => {
-                    say!("{}\n\nThis {} is dandori's; see docs/slurm.md.", self.help.trim_end(), self.name)?
-                }
+                Meaning::Help => say!(
+                    "{}\n\nThis {} is dandori's; see docs/reference/slurm.md.",
+                    self.help.trim_end(),
+                    self.name
+                )?,
                 Meaning::Version => self.print_version()?,
             }
             Err(anyhow::Error::from(Answered))

@@ -287,7 +287,8 @@ mod tests {
 
     #[test]
     fn every_key_is_documented_and_every_flag_has_a_key() {
-        let (manual, keys) = (include_str!("../../../docs/settings.md"), complaint("zzzzzzzzzzzz = 1"));
+        let (manual, keys) =
+            (include_str!("../../../docs/reference/settings.md"), complaint("zzzzzzzzzzzz = 1"));
         let keys: Vec<_> = keys.split_once(", of ").unwrap().1.split(", ").collect();
         for key in &keys {
             assert!(manual.contains(&format!("`{key}`")) || manual.contains(&format!("[{key}]")), "{key}");
