@@ -16,7 +16,7 @@ use crate::timing::timed;
 
 pub const SLOTS: u32 = 2;
 pub const ANY_PORT: &str = "listen = '127.0.0.1:0'\n";
-const PATIENCE: Duration = Duration::from_secs(60);
+const PATIENCE: Duration = Duration::from_secs(300);
 
 pub struct Cluster {
     // Fields are dropped in order, so the folder outlives the daemons.
@@ -29,7 +29,7 @@ pub struct Cluster {
 pub struct Daemon(Child);
 
 impl Daemon {
-    fn start(mut command: Command, log: &Path, is_ready: impl Fn() -> bool) -> Result<Self> {
+    pub fn start(mut command: Command, log: &Path, is_ready: impl Fn() -> bool) -> Result<Self> {
         let mut daemon = Self(command.stderr(File::create(log)?).spawn()?);
         await_that("a daemon is ready", || {
             ensure!(daemon.0.try_wait()?.is_none(), "a daemon ended: {}", fs::read_to_string(log)?);
@@ -80,13 +80,7 @@ impl Extra {
     pub fn join_on(cluster: &Cluster, host: &str, flags: &str) -> Result<Self> {
         let (root, token) = (cluster.folder(), cluster.dandori("node token")?);
         let mut agent = process::command("nsenter");
-        agent.args([
-            &format!("--net=/run/netns/{host}"),
-            env!("CARGO_BIN_EXE_dandori"),
-            "agent",
-            "--name",
-            host,
-        ]);
+        agent.arg(format!("--net=/run/netns/{host}")).arg(process::binary()).args(["agent", "--name", host]);
         agent
             .args(flags.split_whitespace())
             .args(["--join", &token, "--scratch"])
@@ -110,13 +104,13 @@ impl Drop for Extra {
     }
 }
 
-fn dandori(folder: &Path, home: &str, line: &str) -> Command {
-    let mut command = process::command(env!("CARGO_BIN_EXE_dandori"));
+pub fn dandori(folder: &Path, home: &str, line: &str) -> Command {
+    let mut command = process::command(process::binary());
     command.args(line.split_whitespace()).current_dir(folder).env("DANDORI_HOME", folder.join(home));
     command
 }
 
-fn connect(folder: &Path, url: Option<&str>) -> Result<Client> {
+pub fn connect(folder: &Path, url: Option<&str>) -> Result<Client> {
     let login: Value = serde_json::from_slice(&fs::read(folder.join("server/login.json"))?)?;
     let field = |name| login[name].as_str().with_context(|| format!("the login has no {name}"));
     Ok(Client::new(url.unwrap_or(field("url")?), None, field("token")?)?)
@@ -143,8 +137,7 @@ impl Cluster {
 
     /// `prepare` is given the server's home.
     pub fn start_after(settings: &str, prepare: impl FnOnce(&Path) -> Result<()>) -> Result<Self> {
-        // The system's temporary folder may be in memory, where a sync costs nothing.
-        let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR"))?;
+        let folder = process::folder()?;
         let root = folder.path();
         let ask = |line| process::output(&mut dandori(root, "server", line));
 

@@ -19,6 +19,7 @@ mod queue;
 mod ranks;
 mod report;
 mod round_trip;
+mod scale;
 mod slurm;
 mod staging;
 mod throughput;
@@ -27,7 +28,6 @@ mod timing;
 use clap::{Parser, ValueEnum, value_parser};
 
 #[derive(Parser)]
-#[command(bin_name = "cargo bench --bench targets --")]
 struct Flags {
     /// The rows to measure [default: all]
     rows: Vec<Row>,
@@ -43,9 +43,6 @@ struct Flags {
     /// The folder of reference data, for `ranks`
     #[arg(long, value_name = "FOLDER")]
     data: Option<std::path::PathBuf>,
-    /// Cargo passes this.
-    #[arg(long, hide = true)]
-    bench: bool,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -68,6 +65,9 @@ enum Row {
     Replica,
     Ranks,
     Images,
+    Nodes,
+    Jobs,
+    Federation,
 }
 
 fn main() -> anyhow::Result<()> {
@@ -100,6 +100,9 @@ fn main() -> anyhow::Result<()> {
             Row::Replica => network::replica(shrunk(64)),
             Row::Ranks => ranks::measure(flags.data.as_deref()),
             Row::Images => images::measure(flags.pairs),
+            Row::Nodes => scale::nodes::measure(shrunk(10_000), shrunk(60)),
+            Row::Jobs => scale::jobs::measure(shrunk(1_000_000)),
+            Row::Federation => scale::federation::measure(shrunk(10_000), shrunk(60)),
             Row::Curves => curves::measure(shrunk(60)),
         }?;
     }

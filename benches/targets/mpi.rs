@@ -13,7 +13,7 @@ use crate::{process, report};
 
 const NODES: u32 = 4;
 const RANKS: u32 = NODES * SLOTS;
-const SAMPLE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/samples/ranks.c");
+const SAMPLE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/samples/ranks.c");
 /// For both sides: Open MPI refuses root, and its ranks would spin on cores that other ranks need.
 const VARIABLES: [&str; 4] = [
     "OMPI_ALLOW_RUN_AS_ROOT",

@@ -2,10 +2,26 @@
 
 use std::ffi::OsStr;
 use std::fs;
+use std::path::PathBuf;
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use tempfile::TempDir;
+
+fn beside_us(name: &str) -> PathBuf {
+    std::env::current_exe().unwrap_or_default().with_file_name(name)
+}
+
+/// The one that was built with this program.
+pub fn binary() -> PathBuf {
+    beside_us("dandori")
+}
+
+/// The system's temporary folder may be in memory, where a sync costs nothing.
+pub fn folder() -> Result<TempDir> {
+    Ok(tempfile::tempdir_in(beside_us(""))?)
+}
 
 /// The same environment for dandori and for its yardsticks.
 pub fn command(program: impl AsRef<OsStr>) -> Command {

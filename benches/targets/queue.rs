@@ -1,12 +1,14 @@
 //! A server with a long queue of separate jobs, against one with a short queue.
 
+use std::ops::Range;
+use std::path::Path;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use anyhow::{Result, anyhow, ensure};
 use dandori_model::Submission;
 use serde_json::json;
 
-use crate::cluster::Cluster;
+use crate::cluster::{Cluster, connect};
 use crate::timing::{compare, timed};
 use crate::{process, report};
 
@@ -18,8 +20,8 @@ const SUBMITTERS: u32 = 32;
 pub fn measure(jobs: u32) -> Result<()> {
     report::heading("queue", &format!("{jobs} separate queued jobs"));
     let (long, short) = (Cluster::start_full()?, Cluster::start_full()?);
-    let (filling, ()) = timed(|| fill(&long, jobs))?;
-    fill(&short, SHORT)?;
+    let (filling, ()) = timed(|| fill(long.folder(), 0..jobs))?;
+    fill(short.folder(), 0..SHORT)?;
 
     let submit = |cluster: &Cluster| cluster.time_submit("-- /bin/true");
     let list = |cluster: &Cluster| Ok(timed(|| cluster.dandori("jobs"))?.0);
@@ -36,14 +38,15 @@ pub fn measure(jobs: u32) -> Result<()> {
     Ok(())
 }
 
-fn fill(cluster: &Cluster, jobs: u32) -> Result<()> {
-    let next = AtomicU32::new(0);
+/// Submits jobs with these numbers to the server in this folder, where none may start.
+pub fn fill(folder: &Path, numbers: Range<u32>) -> Result<()> {
+    let (next, before) = (AtomicU32::new(numbers.start), connect(folder, None)?.status()?.tasks.queued);
     let submit = || -> Result<()> {
-        let client = cluster.connect()?;
+        let client = connect(folder, None)?;
         for number in
-            std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed)).take_while(|&n| n < jobs)
+            std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed)).take_while(|&n| n < numbers.end)
         {
-            client.submit(&job(cluster, number)?)?;
+            client.submit(&job(folder, number)?)?;
         }
         Ok(())
     };
@@ -53,19 +56,19 @@ fn fill(cluster: &Cluster, jobs: u32) -> Result<()> {
             .into_iter()
             .try_for_each(|thread| thread.join().map_err(|_| anyhow!("a submitter panicked"))?)
     })?;
-    let queued = cluster.client.status()?.tasks.queued;
-    ensure!(queued == u64::from(jobs), "{queued} of {jobs} jobs are queued");
+    let queued = connect(folder, None)?.status()?.tasks.queued - before;
+    ensure!(queued == numbers.len() as u64, "{queued} of {} jobs are queued", numbers.len());
     Ok(())
 }
 
 /// As a loop in a shell would submit it: its own key and argument, and a login's 3 KB of environment.
-fn job(cluster: &Cluster, number: u32) -> Result<Submission> {
+fn job(folder: &Path, number: u32) -> Result<Submission> {
     let environment: Vec<_> = (0..40).map(|variable| format!("VARIABLE_{variable}={variable:064}")).collect();
     Ok(serde_json::from_value(json!({
         "key": format!("{number:032}"),
         "launch": {
             "program": {"command": ["/bin/true", format!("sample-{number}.csv")]},
-            "folder": cluster.folder(),
+            "folder": folder,
             "environment": environment,
         },
     }))?)

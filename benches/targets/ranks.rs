@@ -34,7 +34,7 @@ pub fn measure(data: Option<&Path>) -> Result<()> {
                 let row =
                     |&from: &usize| Vec::from_iter(order.iter().map(|&to| cells[from][to])).join(",") + "\n";
                 fs::write(&shuffled, order.iter().map(row).collect::<String>())?;
-                let mut plan = process::command(env!("CARGO_BIN_EXE_dandori"));
+                let mut plan = process::command(process::binary());
                 plan.args(["net", "plan", "--json", "--ranks-per-node", ranks, "--traffic"])
                     .arg(shuffled.path());
                 let plan: Value = serde_json::from_str(&process::output(&mut plan)?)?;

@@ -46,6 +46,10 @@ impl BackOff {
     pub fn reset(&mut self) {
         self.last = Duration::ZERO;
     }
+
+    pub fn answered(&mut self, reply: &Reply) {
+        *self = Self { last: Duration::ZERO, spread: reply.spread.clamp(Span::ZERO, LONGEST_SPREAD).into() };
+    }
 }
 
 /// The end of a bell request.
@@ -134,12 +138,11 @@ impl Link {
 
     /// Makes sure that a bell request is open, until the next [`Event::Rung`].
     fn answered(&mut self, reply: &Reply) {
-        self.back_off.reset();
+        self.back_off.answered(reply);
         self.patience = FIRST_PATIENCE;
         if reply.wants_hello {
             return;
         }
-        self.back_off.spread = reply.spread.clamp(Span::ZERO, LONGEST_SPREAD).into();
         if self.listen.is_none() {
             self.listen =
                 self.start_bell().inspect_err(|error| log::error!("cannot start a thread: {error}")).ok();

@@ -4,6 +4,7 @@ use std::fs;
 use std::io::ErrorKind;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, ToSocketAddrs};
 use std::path::Path;
+use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use rustix::net::{self, AddressFamily, SocketType, sockopt};
@@ -69,8 +70,10 @@ fn bind(address: SocketAddr) -> std::io::Result<TcpListener> {
     rustix::io::fcntl_setfd(&socket, rustix::io::FdFlags::CLOEXEC)?;
     rustix::io::ioctl_fionbio(&socket, true)?;
     sockopt::set_socket_reuseaddr(&socket, true)?;
-    // Accepted connections inherit it.
+    // Accepted connections inherit these. An idle one to a machine that has gone would stay open for ever.
     sockopt::set_tcp_nodelay(&socket, true)?;
+    sockopt::set_socket_keepalive(&socket, true)?;
+    sockopt::set_tcp_keepidle(&socket, Duration::from_secs(300))?;
     net::bind(&socket, &address)?;
     net::listen(&socket, 4096)?;
     Ok(socket.into())

@@ -2,6 +2,7 @@
 
 mod door;
 mod note;
+mod seats;
 mod standby;
 mod term;
 

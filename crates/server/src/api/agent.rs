@@ -28,7 +28,7 @@ use crate::{secrets, slurm};
 
 const HELLOS_AT_ONCE: usize = 512;
 /// Agents that have lost the server come back at about one in this long.
-const RETURN_PACE: Span = Span::millis(3);
+const RETURN_PACE: Span = Span::millis(2);
 
 /// With the secret of a join token: makes this machine a node.
 #[utoipa::path(post, path = "/v1/agent/join", request_body = Join, responses((status = OK, body = Joined)))]

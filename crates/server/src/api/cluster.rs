@@ -3,7 +3,7 @@
 use axum::Json;
 use axum::extract::State;
 use dandori_model::api::{Invitation, InvitationRequest, Status};
-use dandori_model::{Invalid, Node, NodeState, VERSION, check_word, limits};
+use dandori_model::{Invalid, Node, VERSION, check_word, limits};
 use dandori_store::Bearer;
 
 use super::extract::Body;
@@ -15,19 +15,18 @@ use crate::failure::Result;
 /// The server's version and load.
 #[utoipa::path(get, path = "/v1/status", responses((status = OK, body = Status)))]
 pub async fn status(State(shared): App, caller: Caller) -> Result<Json<Status>> {
-    let seen = shared.driver.look(|core| (core.engine.nodes(), core.engine.summary(), core.trouble.clone()));
-    let (nodes, summary, trouble) = seen.await?;
-    let up = || nodes.iter().filter(|node| node.state == NodeState::Up);
+    let seen = shared.driver.look(|core| (core.engine.census(), core.engine.summary(), core.trouble.clone()));
+    let (census, summary, trouble) = seen.await?;
     Ok(Json(Status {
         version: VERSION.into(),
         cluster: shared.cluster.id.clone(),
         user: caller.user,
         admin: caller.is_admin,
         started: shared.started,
-        nodes: nodes.len() as u64,
-        nodes_up: up().count() as u64,
-        cpus: up().map(|node| u64::from(node.cpus)).sum(),
-        cpus_reserved: up().map(|node| u64::from(node.reserved.cpus)).sum(),
+        nodes: census.nodes,
+        nodes_up: census.up,
+        cpus: census.cpus,
+        cpus_reserved: census.cpus_reserved,
         unfinished_jobs: summary.jobs,
         tasks: summary.tasks,
         trouble: trouble.map(|failure| failure.message),

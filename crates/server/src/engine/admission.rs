@@ -104,11 +104,7 @@ impl Engine {
     }
 
     pub(super) fn check_node_names(&self, names: &BTreeSet<String>) -> Result<(), Invalid> {
-        if names.is_empty() {
-            return Ok(());
-        }
-        let known: BTreeSet<_> = self.nodes.values().map(|node| &node.record.name).collect();
-        match names.iter().find(|name| !known.contains(name)) {
+        match names.iter().find(|name| self.by_name(name).is_none()) {
             Some(name) => {
                 refuse(format!("there is no node named {name}; `dandori nodes` lists those that there are"))
             }

@@ -121,7 +121,10 @@ impl Engine {
         self.review_node(id);
         self.forget_neighbour(id);
         self.enrol_in_power(id);
-        self.changes.nodes.extend(self.nodes.remove(&id).map(|node| (id, node.record)));
+        if let Some(node) = self.nodes.remove(&id) {
+            self.names.remove(&node.record.name);
+            self.changes.nodes.insert(id, node.record);
+        }
         // A run on several nodes holds its room on all until the last has gone.
         if self.scheduler.reserved(id).cpus == 0 {
             self.scheduler.remove_node(id);

@@ -55,6 +55,7 @@ pub use explain::{Explanation, Stopping, Summary};
 pub use jobs::Submitter;
 pub use locality::BuildTimes;
 pub use moves::Mover;
+pub use node_views::Census;
 pub use nodes::{NotApplied, TICKS_IN_TIMEOUT};
 pub use power::Errand;
 pub use standing::Health;
@@ -73,6 +74,7 @@ pub struct Engine {
     jobs: BTreeMap<JobId, Box<Job>>,
     runs: HashMap<RunId, RunEntry>,
     nodes: BTreeMap<NodeId, nodes::Node>,
+    names: BTreeMap<String, NodeId>,
     scheduler: Scheduler,
     rules: Rules,
     classes: classes::Classes,

@@ -12,6 +12,15 @@ use super::{Engine, TICKS_IN_TIMEOUT};
 /// A smaller difference between two clocks may be the delay of a message.
 const NOTABLE_SKEW_SECONDS: f64 = 60.0;
 
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Census {
+    pub nodes: u64,
+    pub up: u64,
+    /// Of those that are up.
+    pub cpus: u64,
+    pub cpus_reserved: u64,
+}
+
 impl Node {
     pub(super) fn condition(&self) -> (NodeState, Option<String>) {
         let offline = |reason: &str| (NodeState::Offline, Some(reason.into()));
@@ -67,6 +76,19 @@ impl Engine {
         let mut nodes: Vec<_> = self.shown_nodes().map(|node| self.view_of(node)).collect();
         nodes.sort_by(|a, b| a.name.cmp(&b.name));
         nodes
+    }
+
+    pub fn census(&self) -> Census {
+        let mut census = Census::default();
+        for node in self.shown_nodes() {
+            census.nodes += 1;
+            if node.condition().0 == NodeState::Up {
+                census.up += 1;
+                census.cpus += u64::from(node.record.capacity.cpus);
+                census.cpus_reserved += u64::from(self.scheduler.reserved(node.record.id).cpus);
+            }
+        }
+        census
     }
 
     pub fn search_nodes(&self, search: &NodeSearch) -> NodePage {

@@ -114,6 +114,7 @@ impl Engine {
             self.atlas.removed += 1;
             return;
         }
+        self.names.insert(record.name.clone(), id);
         let node = Node {
             record,
             runs: BTreeSet::new(),
@@ -148,7 +149,7 @@ impl Engine {
     /// A name that is known, and not in use now, is taken over with all its history. The node may run only the
     /// jobs of `users`, if they are given.
     pub fn join(&mut self, name: &str, users: Option<BTreeSet<String>>) -> Result<NodeId, Invalid> {
-        if self.nodes.values().any(|node| node.record.name == name && node.record.power.pool.is_some()) {
+        if self.by_name(name).is_some_and(|node| node.record.power.pool.is_some()) {
             return Err(Invalid(format!(
                 "a pool has the name {name} for an instance; choose another with --name"
             )));
@@ -167,6 +168,15 @@ impl Engine {
         self.changes.nodes.insert(id, node.record.clone());
         self.review_node(id);
         Ok(id)
+    }
+
+    /// It may be the vacant place of a pool.
+    pub(super) fn by_name(&self, name: &str) -> Option<&Node> {
+        self.nodes.get(self.names.get(name)?)
+    }
+
+    pub fn node_named(&self, name: &str) -> Option<NodeId> {
+        self.by_name(name).filter(|node| !node.is_vacant()).map(|node| node.record.id)
     }
 
     pub fn node_count(&self) -> usize {

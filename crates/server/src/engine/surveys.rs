@@ -63,10 +63,6 @@ impl Engine {
         }
     }
 
-    pub fn node_named(&self, name: &str) -> Option<NodeId> {
-        self.shown_nodes().find(|node| node.record.name == name).map(|node| node.record.id)
-    }
-
     pub fn ask_for_survey(&mut self, id: NodeId) {
         self.order(id, Order::Survey);
     }

@@ -1,15 +1,18 @@
 //! Where requests come in. They are let through only while this server leads, and otherwise told why not.
 
+use std::convert::Infallible;
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use axum::Router;
 use axum::extract::{Request, State};
-use axum::http::StatusCode;
+use axum::http::{HeaderValue, StatusCode, header};
 use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
+use axum::serve::{IncomingStream, Listener};
 use dandori_model::limits;
 use dandori_store::Lease;
 use futures_util::StreamExt;
@@ -19,8 +22,10 @@ use tokio::runtime::{self, Runtime};
 use tokio::sync::{oneshot, watch};
 use tokio::task::JoinHandle;
 use tokio::time::timeout;
+use tower::{ServiceExt, service_fn};
 
 use super::Site;
+use super::seats::Seats;
 use crate::failure::{Failure, IN_DOUBT};
 use crate::tls::TlsListener;
 
@@ -43,13 +48,33 @@ impl Entrance {
     }
 
     pub async fn serve(self, router: Router, until: impl Future<Output = ()> + Send + 'static) {
-        let _ = match self.tls {
-            Some(tls) => {
-                axum::serve(TlsListener::new(self.listener, tls), router).with_graceful_shutdown(until).await
-            }
-            None => axum::serve(self.listener, router).with_graceful_shutdown(until).await,
-        };
+        match self.tls {
+            Some(tls) => serve(TlsListener::new(self.listener, tls), router, until).await,
+            None => serve(self.listener, router, until).await,
+        }
     }
+}
+
+async fn serve<L: Listener<Addr = SocketAddr>>(
+    listener: L,
+    router: Router,
+    until: impl Future<Output = ()> + Send + 'static,
+) {
+    // Given the router itself, axum would make a copy of all its routes for each connection.
+    let (router, seats) = (router.with_state::<()>(()), Arc::<Seats>::default());
+    let connect = service_fn(move |_: IncomingStream<'_, L>| {
+        let (router, seats) = (router.clone().into_service(), Arc::clone(&seats));
+        async move {
+            let seat = Arc::new(seats.take().await);
+            Ok::<_, Infallible>(router.map_response(move |mut response: Response| {
+                if seat.are_scarce() {
+                    response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
+                }
+                response
+            }))
+        }
+    });
+    let _ = axum::serve(listener, connect).with_graceful_shutdown(until).await;
 }
 
 pub fn open(api: Router, lease: Option<Lease>) -> Router {

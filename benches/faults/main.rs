@@ -1,6 +1,6 @@
 //! How well faults are found, how fast, and what tracing costs. Needs gcc, Open MPI, uftrace and strace.
 //!
-//! Run it as `tests/rigs/with-mpi cargo bench -p dandori-record --bench faults`.
+//! It needs `tests/rigs/with-mpi`.
 
 mod job;
 
@@ -17,8 +17,8 @@ use dandori_model::Size;
 use dandori_model::calls::Recording;
 use dandori_model::diagnosis::STRONG;
 
-const CORPUS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../benches/faults");
-const FAULTS: &str = include_str!("../../../../benches/faults/faults.tsv");
+const CORPUS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/faults");
+const FAULTS: &str = include_str!("faults.tsv");
 const GOOD_RUNS: usize = 5;
 const AMPLE: Duration = Duration::from_secs(30);
 

@@ -1,4 +1,4 @@
-//! Latency groups beside the baselines: `cargo bench -p dandori-overlay --bench groups -- DATA_FOLDER`.
+//! Latency groups beside the baselines: `bench-groups DATA_FOLDER`.
 
 use std::error::Error;
 use std::fs;
