@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::Args;
 use dandori_model::usage::{Energy, Grouping, UsageAnswer, UsageLine, UsageQuery, UsageReport};
-use dandori_model::{Invalid, Moment, Span};
+use dandori_model::{Invalid, Moment, Span, percent};
 use jiff::tz::TimeZone;
 
 use crate::BadUsage;
@@ -169,10 +169,6 @@ fn amount(amount: f64) -> String {
 
 fn hours(seconds: f64) -> String {
     if seconds > 0.0 && seconds < 18.0 { "<0.01".into() } else { format!("{:.2}", seconds / 3600.0) }
-}
-
-fn percent(part: f64) -> String {
-    if part > 0.0 && part < 0.005 { "<1%".into() } else { format!("{:.0}%", 100.0 * part) }
 }
 
 fn span(seconds: f64) -> String {

@@ -4,6 +4,7 @@ use std::fmt::Write;
 use std::time::SystemTime;
 
 use console::style;
+pub use dandori_model::rate;
 use dandori_model::{Job, Moment, OsText, Request, Span, State, Target, TaskCounts, Usage, counted};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
@@ -108,11 +109,6 @@ pub fn relative(moment: Moment) -> String {
 }
 
 /// For a span that is still changing, whose fractions of a second mean nothing.
-/// Of bytes in a second.
-pub fn rate(rate: f64) -> String {
-    format!("{}/s", dandori_model::Size(rate as u64))
-}
-
 pub fn whole(span: Span) -> Span {
     Span::from_seconds(span.as_seconds().round()).rounded()
 }

@@ -26,6 +26,7 @@ mod node;
 pub mod notices;
 mod origin;
 pub mod packages;
+mod phrases;
 mod pin;
 mod placement;
 pub mod plan;
@@ -55,6 +56,7 @@ pub use id::{JobId, NodeId, RunId, StepId, Target};
 pub use job::{Attempt, Cause, Job, JobDetail, State, Stream, Task, TaskCounts, Usage, Verdict};
 pub use node::{JoinToken, Node, NodeChange, NodeState, Resources};
 pub use origin::Origin;
+pub use phrases::{counted, percent, rate};
 pub use pin::Pin;
 pub use placement::{Labels, NodeFilter, Placement, check_labels, check_word};
 pub use size::Size;
@@ -114,11 +116,3 @@ macro_rules! schema_as {
     };
 }
 pub(crate) use schema_as;
-
-/// `1 core`, `2 cores`.
-pub fn counted(count: impl Into<u64>, noun: &str) -> String {
-    match count.into() {
-        1 => format!("1 {noun}"),
-        count => format!("{count} {noun}s"),
-    }
-}

@@ -1,6 +1,7 @@
 //! Numbers, times and addresses as pages write them.
 
 use dandori_model::{Moment, Span};
+pub use dandori_model::{percent, rate};
 use jiff::tz::TimeZone;
 use jiff::{Timestamp, ZonedDateTime};
 use maud::{Markup, html};
@@ -52,15 +53,6 @@ pub fn money(cost: f64) -> String {
     } else {
         format!("{}.{:02}", count(cents / 100), cents % 100)
     }
-}
-
-/// Of bytes in a second.
-pub fn rate(rate: f64) -> String {
-    format!("{}/s", dandori_model::Size(rate as u64))
-}
-
-pub fn percent(part: f64) -> String {
-    if part > 0.0 && part < 0.005 { "<1%".into() } else { format!("{:.0}%", 100.0 * part) }
 }
 
 /// In its two largest units: `3h 20m`, `45s`, `0.2s`.
