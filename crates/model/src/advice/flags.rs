@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::AdvisedOption;
-use crate::{Placement, Request, Span};
+use crate::{Placement, Request, slurm};
 
 fn list(names: &BTreeSet<String>) -> Option<String> {
     (!names.is_empty()).then(|| Vec::from_iter(names.iter().map(String::as_str)).join(","))
@@ -11,12 +11,6 @@ fn list(names: &BTreeSet<String>) -> Option<String> {
 
 fn licenses(placement: &Placement) -> Option<String> {
     list(&placement.licenses.iter().map(|(name, seats)| format!("{name}:{seats}")).collect())
-}
-
-fn slurm_time(time: Span) -> String {
-    let seconds = time.as_seconds().ceil() as u64;
-    let clock = format!("{:02}:{:02}:{:02}", seconds / 3600 % 24, seconds / 60 % 60, seconds % 60);
-    if seconds < 86_400 { clock } else { format!("{}-{clock}", seconds / 86_400) }
 }
 
 impl AdvisedOption {
@@ -53,7 +47,7 @@ impl AdvisedOption {
             ("cpus-per-task", count(request.cpus.map(|cpus| (cpus / ranks.unwrap_or(1).max(1)).max(1)))),
             ("mem", request.memory.map(|memory| format!("{}M", memory.0.div_ceil(1 << 20)))),
             ("gres", request.gpus.map(|gpus| format!("gpu:{}", gpus.devices()))),
-            ("time", request.time.map(slurm_time)),
+            ("time", request.time.map(|time| slurm::clock(time.as_seconds().ceil() as i64))),
             ("partition", placement.queue.clone()),
             ("account", placement.project.clone()),
             ("reservation", placement.reservation.clone()),

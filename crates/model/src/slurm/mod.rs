@@ -28,6 +28,12 @@ pub const SHEPHERD: &str = "dandori-tasks";
 pub const COMMANDS: [&str; 9] =
     ["sacct", "sacctmgr", "sbatch", "scancel", "scontrol", "sinfo", "squeue", "srun", "sshare"];
 
+/// `00:04:05`, `2-03:04:05`.
+pub fn clock(seconds: i64) -> String {
+    let clock = format!("{:02}:{:02}:{:02}", seconds / 3600 % 24, seconds / 60 % 60, seconds % 60);
+    if seconds < 86_400 { clock } else { format!("{}-{clock}", seconds / 86_400) }
+}
+
 /// It makes a job see Slurm's variables, and its paths of input and output take Slurm's patterns.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(default)]

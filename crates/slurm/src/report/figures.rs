@@ -58,10 +58,7 @@ pub fn seconds(span: Span) -> i64 {
 
 /// `00:04:05`, `2-03:04:05`.
 pub fn clock(span: Span) -> String {
-    let all = seconds(span);
-    let (days, clock) =
-        (all / 86_400, format!("{:02}:{:02}:{:02}", all / 3600 % 24, all / 60 % 60, all % 60));
-    if days > 0 { format!("{days}-{clock}") } else { clock }
+    dandori_model::slurm::clock(seconds(span))
 }
 
 /// `4:05`, `3:04:05`, `2-03:04:05`.
