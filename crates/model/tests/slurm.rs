@@ -1,6 +1,4 @@
-use dandori_model::slurm::{
-    Batch, FileNaming, IdBlock, hosts, is_job_variable, repeats, signal_name, signal_number,
-};
+use dandori_model::slurm::{Batch, FileNaming, IdBlock, hosts, is_job_variable, repeats, signal_number};
 use dandori_model::{IndexSet, JobId, OsText};
 use proptest::collection::vec;
 use proptest::prelude::*;
@@ -74,7 +72,6 @@ fn signals_are_known_by_name_and_number() {
         assert_eq!(signal_number(text), Ok(number));
     }
     assert!(["", "0", "65", "-1", "WAKE"].iter().all(|text| signal_number(text).is_err()));
-    assert_eq!([-1, 0, 10, 32].map(signal_name), [None, None, Some("USR1"), None]);
 }
 
 proptest! {

@@ -14,7 +14,7 @@ use crate::{IndexSet, Invalid, JobId, OsText, Size, limits, refuse};
 
 pub use ids::IdBlock;
 pub use pattern::FileNaming;
-pub use signals::{check_signal, signal_name, signal_number};
+pub use signals::{check_signal, signal_number};
 pub use variables::{Allocation, is_job_variable, repeats};
 
 /// The one cluster that Slurm's commands know.

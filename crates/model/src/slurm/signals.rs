@@ -22,11 +22,6 @@ pub fn signal_number(text: &str) -> Result<i32, Invalid> {
     }
 }
 
-/// Without `SIG`.
-pub fn signal_name(number: i32) -> Option<&'static str> {
-    NAMES.get(usize::try_from(number).ok()?.checked_sub(1)?).copied()
-}
-
 pub fn check_signal(number: i32) -> Result<(), Invalid> {
     if !(1..=64).contains(&number) {
         refuse!("a signal is a number from 1 to 64");
