@@ -62,6 +62,10 @@ words! {
 }
 
 impl State {
+    pub fn is_waiting(self) -> bool {
+        matches!(self, Self::Queued | Self::Held)
+    }
+
     pub fn is_finished(self) -> bool {
         matches!(self, Self::Succeeded | Self::Failed | Self::Cancelled)
     }
@@ -78,7 +82,7 @@ words! {
         Evicted = "evicted",
         Dependency = "dependency",
         Start = "start",
-Collect = "collect",
+        Collect = "collect",
     }
 }
 

@@ -140,7 +140,7 @@ impl Control<'_> {
             return Some("Invalid job id specified");
         };
         let all = |is: fn(State) -> bool| job.rows.iter().all(|row| is(row.state));
-        let is_pending = all(|state| matches!(state, State::Queued | State::Held));
+        let is_pending = all(State::is_waiting);
         match action {
             _ if refusal.error.contains(" belongs to ") => Some("Access/permission denied"),
             Action::Suspend | Action::Requeue { .. } if is_pending => Some("Job is pending execution"),

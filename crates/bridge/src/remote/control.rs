@@ -18,15 +18,14 @@ pub fn steer(client: &Client, passages: &mut BTreeMap<RunId, Passage>) -> Result
     };
     let turns =
         |passage: &Passage, course| passage.wanted.course == course && passage.applied.course != course;
-    let is_waiting = |state| matches!(state, State::Queued | State::Held);
 
     // A job that is held cannot start, and one that has started cannot be held.
-    let leaving = those(&|passage, state| passage.leave.is_some() && is_waiting(state));
+    let leaving = those(&|passage, state| passage.leave.is_some() && state.is_waiting());
     act(client, &leaving, &[State::Queued], Action::Hold)?;
     act(client, &leaving, &[State::Held], Action::Cancel)?;
 
     let stopping = those(&|passage, _| turns(passage, Course::Stop));
-    let pausing = those(&|passage, state| turns(passage, Course::Suspend) && !is_waiting(state));
+    let pausing = those(&|passage, state| turns(passage, Course::Suspend) && !state.is_waiting());
     let resuming = those(&|passage, _| turns(passage, Course::Run));
     act(client, &stopping, &[], Action::Cancel)?;
     act(client, &pausing, &[], Action::Suspend)?;
@@ -52,7 +51,7 @@ pub fn steer(client: &Client, passages: &mut BTreeMap<RunId, Passage>) -> Result
             passage.applied = Steering { course: passage.applied.course, ..wanted };
         }
         // A signal whose request fails is not sent again, since it may have arrived.
-        while !is_waiting(state) && !passage.signals.is_empty() {
+        while !state.is_waiting() && !passage.signals.is_empty() {
             let signal = passage.signals.remove(0);
             act(client, &[job], &[], Action::Signal { signal: signal.number, audience: signal.audience })?;
         }

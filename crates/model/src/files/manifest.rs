@@ -47,9 +47,15 @@ pub struct Piece {
     pub size: Size,
 }
 
+impl EntryKind {
+    pub fn size(&self) -> Size {
+        if let Self::File(size) = *self { size } else { Size::ZERO }
+    }
+}
+
 impl Entry {
     pub fn size(&self) -> Size {
-        if let EntryKind::File(size) = self.kind { size } else { Size::ZERO }
+        self.kind.size()
     }
 }
 

@@ -167,7 +167,7 @@ impl ListedRow {
     }
 
     pub fn is_waiting(&self) -> bool {
-        matches!(self.state, State::Queued | State::Held)
+        self.state.is_waiting()
     }
 
     pub fn has_run(&self) -> bool {

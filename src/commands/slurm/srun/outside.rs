@@ -10,7 +10,7 @@ use anyhow::{Context, Result, bail};
 use dandori_model::api::{Action, ActionRequest, Selection};
 use dandori_model::slurm::{Audience, is_job_variable};
 use dandori_model::steps::{Start, VenueQuery};
-use dandori_model::{Input, Job, JobId, OsText, Program, State, Submission, Target};
+use dandori_model::{Input, Job, JobId, OsText, Program, Submission, Target};
 use dandori_slurm::Fault;
 use dandori_slurm::getopt::Given;
 use dandori_slurm::srun::Options;
@@ -131,7 +131,7 @@ impl Watch {
             let watch = Arc::clone(&watch);
             in_thread(move || work(&watch))
         };
-        if is_waiting(job) && !is_quiet && patience.is_none() {
+        if job.state.is_waiting() && !is_quiet && patience.is_none() {
             note!("srun: job {id} queued and waiting for resources");
             meanwhile(Box::new(Self::await_start))?;
         } else {
@@ -163,7 +163,7 @@ impl Watch {
     fn give_up_after(&self, patience: Duration) {
         std::thread::sleep(patience);
         let found = self.connection.persist(Patience::Endless, |client| client.job(self.id.into()));
-        if found.is_ok_and(|it| is_waiting(&it.job)) {
+        if found.is_ok_and(|it| it.job.state.is_waiting()) {
             self.has_given_up.store(true, Ordering::Relaxed);
             self.act(Action::Cancel);
         }
@@ -176,8 +176,4 @@ impl Watch {
             SRUN.error(error);
         }
     }
-}
-
-fn is_waiting(job: &Job) -> bool {
-    matches!(job.state, State::Queued | State::Held)
 }

@@ -36,7 +36,7 @@ pub struct Member {
 
 impl Member {
     pub fn size(&self) -> Size {
-        if let EntryKind::File(size) = self.kind { size } else { Size::ZERO }
+        self.kind.size()
     }
 
     /// Turns the feed to this part of its bytes.
