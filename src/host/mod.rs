@@ -7,12 +7,8 @@ pub mod logger;
 mod login;
 mod settings;
 
-pub use dandori_agent::own_account_name as user;
+pub use dandori_agent::{full_host_name as name, own_account_name as user};
 pub use home::Home;
 pub use lock::{Holder, Lock, Mark};
 pub use login::{Login, Origin};
 pub use settings::{DATABASE_VARIABLE, DatabaseFlag, ServerFlags, Storage, UpFlags, agent_settings};
-
-pub fn name() -> String {
-    rustix::system::uname().nodename().to_string_lossy().into()
-}

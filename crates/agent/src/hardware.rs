@@ -49,7 +49,11 @@ fn judge(all: Size, left: Size) -> MemoryLeft {
     }
 }
 
+pub fn full_host_name() -> String {
+    rustix::system::uname().nodename().to_string_lossy().into()
+}
+
+/// Without its domain.
 pub fn host_name() -> String {
-    let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
-    host.split('.').next().unwrap_or_default().into()
+    full_host_name().split('.').next().unwrap_or_default().into()
 }

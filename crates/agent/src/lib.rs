@@ -45,6 +45,7 @@ use dandori_model::Moment;
 pub use account::own_account_name;
 pub use agent::{Agent, Config, FAREWELL, Stopper, now};
 pub use cgroup::release_after_stop;
+pub use hardware::full_host_name;
 pub use scratch::sweep;
 
 /// The first argument with which the binary must call [`keeper_main`] and nothing else.

@@ -172,21 +172,11 @@ impl Spool {
     }
 
     pub fn listen(&self, keeper: KeeperId) -> io::Result<UnixListener> {
-        self.with_short_socket_path(keeper, UnixListener::bind)
+        at_socket(&self.folder, &format!("{keeper}.socket"), UnixListener::bind)
     }
 
     pub fn connect(&self, keeper: KeeperId) -> io::Result<UnixStream> {
-        self.with_short_socket_path(keeper, UnixStream::connect)
-    }
-
-    /// A socket's path holds 108 bytes, which a home can exceed.
-    fn with_short_socket_path<T>(
-        &self,
-        keeper: KeeperId,
-        open: fn(String) -> io::Result<T>,
-    ) -> io::Result<T> {
-        let folder = File::open(&self.folder)?;
-        open(format!("/proc/self/fd/{}/{keeper}.socket", folder.as_raw_fd()))
+        at_socket(&self.folder, &format!("{keeper}.socket"), UnixStream::connect)
     }
 
     pub fn contents(&self) -> io::Result<Contents> {
@@ -233,6 +223,12 @@ pub fn make_private_folder(path: &Path) -> io::Result<()> {
 
 pub fn create_private(path: &Path) -> io::Result<File> {
     OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(path)
+}
+
+/// A socket's path holds 108 bytes, which a home can exceed.
+pub(crate) fn at_socket<T>(folder: &Path, name: &str, open: fn(String) -> io::Result<T>) -> io::Result<T> {
+    let folder = File::open(folder)?;
+    open(format!("/proc/self/fd/{}/{name}", folder.as_raw_fd()))
 }
 
 /// Seeded by the operating system, so that agents started at the same instant differ.

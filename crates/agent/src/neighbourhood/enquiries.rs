@@ -1,9 +1,8 @@
 //! How `net find` reaches the directory: by a socket in the agent's folder, with one JSON message each way.
 
-use std::fs::{self, File};
+use std::fs;
 use std::io::{self, Read};
 use std::net::Shutdown;
-use std::os::fd::AsRawFd;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::Path;
 use std::sync::{Arc, Weak};
@@ -16,6 +15,7 @@ use dandori_overlay::{Error, Overlay};
 use serde::{Deserialize, Serialize};
 
 use crate::inbox::detach;
+use crate::spool::at_socket;
 
 const SOCKET: &str = "directory.socket";
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -32,16 +32,10 @@ enum Reply {
 /// Answers until it is dropped.
 pub struct Enquiries(Arc<UnixListener>);
 
-/// A socket's path holds 108 bytes, which a home can exceed.
-fn at_socket<T>(folder: &Path, open: fn(String) -> io::Result<T>) -> io::Result<T> {
-    let folder = File::open(folder)?;
-    open(format!("/proc/self/fd/{}/{SOCKET}", folder.as_raw_fd()))
-}
-
 impl Enquiries {
     pub fn open(folder: &Path, overlay: Weak<Overlay>) -> io::Result<Self> {
         fs::remove_file(folder.join(SOCKET)).ok();
-        let listener = Arc::new(at_socket(folder, UnixListener::bind)?);
+        let listener = Arc::new(at_socket(folder, SOCKET, UnixListener::bind)?);
         let own = Arc::clone(&listener);
         detach("enquiries", move || {
             own.incoming().map_while(Result::ok).for_each(|caller| _ = answer(&caller, &overlay))
@@ -80,7 +74,7 @@ fn answer(caller: &UnixStream, overlay: &Weak<Overlay>) -> Result<()> {
 
 /// Asks the agent that has this folder. `None` if there is none, or its directory has no answer.
 pub fn ask(agent_folder: &Path, query: &Query) -> Option<Result<Found>> {
-    let agent = at_socket(agent_folder, UnixStream::connect).ok()?;
+    let agent = at_socket(agent_folder, SOCKET, UnixStream::connect).ok()?;
     match send(&agent, query).and_then(|()| receive(&agent)).ok()? {
         Reply::Found(found) => Some(Ok(found)),
         Reply::Refused(why) => Some(Err(anyhow!(why))),

@@ -26,6 +26,7 @@ use self::enquiries::Enquiries;
 pub use self::enquiries::ask;
 use self::replicas::Replicas;
 use self::shelves::Shelves;
+use crate::hardware::full_host_name;
 use crate::identity::{load, save};
 use crate::inbox::detach;
 use crate::link::BackOff;
@@ -281,8 +282,7 @@ impl Liaison {
             return Ok(Doors { listener, overlay: None });
         }
         let usual = dandori_overlay::Config::new(self.config.state.clone(), ip);
-        let domain =
-            rustix::system::uname().nodename().to_string_lossy().split_once('.').map(|(_, rest)| rest.into());
+        let domain = full_host_name().split_once('.').map(|(_, rest)| rest.into());
         let config =
             dandori_overlay::Config { port, domain, step: step.map_or(usual.step, Duration::from), ..usual };
         let news = self.news.clone();

@@ -65,11 +65,13 @@ impl Nearby {
 
     /// Tells the server what the cache now holds. Nothing depends on its hearing it.
     pub fn report(&self) {
-        if let Some((node, cache)) = self.node.as_ref().zip(self.cache.as_ref())
+        if let Some(cache) = &self.cache
             && self.has_news.load(Ordering::Relaxed)
         {
-            let held = cache.holdings().into_iter().take(HELD).collect();
-            self.client.report_cache(node, &CacheReport { held }).ok();
+            self.ask(|client, node| {
+                let held = cache.holdings().into_iter().take(HELD).collect();
+                client.report_cache(node, &CacheReport { held })
+            });
         }
     }
 }

@@ -8,6 +8,7 @@ use dandori_model::wire::{Gang, Member};
 use dandori_model::{Launch, Program};
 
 use super::launcher::{self, Host};
+use crate::hardware::full_host_name;
 
 /// A variable that the job gets unless it has set that, or one of its rivals.
 struct Default {
@@ -93,7 +94,7 @@ pub fn gang_variables(
         members.get(gang.place as usize).ok_or_else(|| io::Error::other("the node is not in its gang"))?;
     let is_bound = members.iter().all(|it| it.is_whole && it.ranks == it.cpus) && has_whole_machine(own.cpus);
     let layout =
-        Layout { members, hosts: launcher::hosts(members, &launcher::host_name()), folder, is_bound, ranks };
+        Layout { members, hosts: launcher::hosts(members, &full_host_name()), folder, is_bound, ranks };
     launcher::install(folder, binary, &layout.hosts)?;
 
     let threads = default("OMP_NUM_THREADS", (own.cpus / own.ranks.max(1)).max(1).to_string());

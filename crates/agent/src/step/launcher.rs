@@ -12,6 +12,8 @@ use dandori_model::steps::Start;
 use dandori_model::wire::Member;
 use serde::{Deserialize, Serialize};
 
+use crate::hardware::full_host_name;
+
 /// A link to the binary, since a script could not be run from a spool that is mounted `noexec`.
 pub const NAME: &str = "dandori-rsh";
 const HOSTS: &str = "hosts.json";
@@ -42,10 +44,6 @@ impl Host {
     pub fn is_on_loopback(&self) -> bool {
         self.address.as_ref().is_some_and(|it| it.parse().is_ok_and(|address: IpAddr| address.is_loopback()))
     }
-}
-
-pub(super) fn host_name() -> String {
-    rustix::system::uname().nodename().to_string_lossy().into()
 }
 
 /// A node keeps its name unless an MPI would cut that at a dot, read it as a number, or take it for this machine.
@@ -101,7 +99,7 @@ pub fn read_hosts(folder: &Path) -> Result<Vec<Host>> {
 pub fn launch() -> Result<Launch> {
     let folder = folder().context("this is not inside a job with --nodes or --ranks-per-node")?;
     let here = env::var("DANDORI_PLACE").ok().and_then(|place| place.parse().ok()).unwrap_or(0);
-    let origin = Origin { hosts: read_hosts(&folder)?, here, folder, host_name: host_name() };
+    let origin = Origin { hosts: read_hosts(&folder)?, here, folder, host_name: full_host_name() };
     origin.launch(&env::args_os().skip(1).map(by_common_path).collect::<Vec<_>>(), env::vars_os())
 }
 
