@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
 
 use dandori_model::checkpoint::Checkpoint;
-use dandori_model::{Moment, Request, Size, Span, Submission, Warning, limits, slurm};
+use dandori_model::{Invalid, Moment, Request, Size, Span, Submission, Warning, check_word, limits, slurm};
 use jiff::civil::{DateTime, Time};
 use jiff::{Timestamp, ZonedDateTime};
 
@@ -23,6 +23,10 @@ pub fn memory(text: &str) -> Parsed<Size> {
     let size = text.parse::<Size>().map_err(|invalid| invalid.0)?;
     Request { memory: Some(size), ..Request::default() }.check().map_err(|invalid| invalid.0)?;
     Ok(size)
+}
+
+pub fn word(text: &str) -> Result<String, Invalid> {
+    check_word(text).map(|()| text.into())
 }
 
 pub fn job_name(text: &str) -> Parsed<String> {

@@ -13,6 +13,7 @@ use serde_json::json;
 use crate::connection::Connection;
 use crate::host;
 use crate::output::{self, Format, Table, note, say, words};
+use crate::parse;
 
 #[derive(Args)]
 pub struct Token {
@@ -20,7 +21,7 @@ pub struct Token {
     #[arg(long, value_name = "SPAN", default_value = "1d")]
     valid_for: Span,
     /// The machines run only these users' jobs
-    #[arg(long, value_name = "A,B", value_delimiter = ',', value_parser = super::access::word)]
+    #[arg(long, value_name = "A,B", value_delimiter = ',', value_parser = parse::word)]
     users: Vec<String>,
     /// Let a machine take the place of an offline node of its name, as after a reinstall
     #[arg(long)]

@@ -7,8 +7,15 @@ pub mod logger;
 mod login;
 mod settings;
 
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
 pub use dandori_agent::{full_host_name as name, own_account_name as user};
 pub use home::Home;
 pub use lock::{Holder, Lock, Mark};
 pub use login::{Login, Origin};
 pub use settings::{DATABASE_VARIABLE, DatabaseFlag, ServerFlags, Storage, UpFlags, agent_settings};
+
+pub fn is_executable(path: &Path) -> bool {
+    path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
+}

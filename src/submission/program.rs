@@ -4,13 +4,13 @@ use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::ErrorKind;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use dandori_model::{Blob, Launch, OsText, Program, limits};
 
 use super::{UTF8_MARK, is_utf16, read_up_to};
+use crate::host::is_executable;
 use crate::output::{warn, words};
 
 /// What scripts that `/bin/sh` cannot run are commonly called.
@@ -90,12 +90,7 @@ pub fn missing_program(launch: &Launch) -> Option<&OsText> {
 
 /// Looks as a shell in `folder` would, with `search` as its `PATH`.
 fn is_program(word: &OsStr, search: &OsStr, folder: &Path) -> bool {
-    let runs = |path: &Path| {
-        folder
-            .join(path)
-            .metadata()
-            .is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
-    };
+    let runs = |path: &Path| is_executable(&folder.join(path));
     match word.as_bytes().contains(&b'/') {
         true => runs(Path::new(word)),
         false => std::env::split_paths(search).any(|place| runs(&place.join(word))),

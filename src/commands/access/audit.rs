@@ -7,7 +7,6 @@ use dandori_model::access::AuditQuery;
 use dandori_model::{Moment, Span, limits};
 use jiff::tz::TimeZone;
 
-use super::word;
 use crate::connection::Connection;
 use crate::output::{self, Format, Table, note, words};
 use crate::parse;
@@ -18,7 +17,7 @@ const LATEST: u32 = 100;
 #[derive(Args)]
 pub struct Audit {
     /// Only what this user did
-    #[arg(long, value_name = "NAME", value_parser = word)]
+    #[arg(long, value_name = "NAME", value_parser = parse::word)]
     user: Option<String>,
     /// Only since then: 7d, 2030-01-31 or 2030-01-31T09:00
     #[arg(long, value_name = "WHEN", value_parser = since)]

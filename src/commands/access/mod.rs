@@ -11,7 +11,6 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Subcommand;
-use dandori_model::{Invalid, check_word};
 
 use crate::cli::examples;
 
@@ -76,8 +75,4 @@ impl Command {
         }
         .map(|()| ExitCode::SUCCESS)
     }
-}
-
-pub fn word(text: &str) -> Result<String, Invalid> {
-    check_word(text).map(|()| text.into())
 }

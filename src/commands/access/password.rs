@@ -7,14 +7,14 @@ use clap::Args;
 use console::Term;
 use dandori_model::logins::{PASSWORD_BYTES, PasswordChange, check_password};
 
-use super::word;
 use crate::connection::Connection;
 use crate::output::{self, Format, note, say, words};
+use crate::parse;
 
 #[derive(Args)]
 pub struct PasswordFlags {
     /// Whose, if you are an admin [default: yours]
-    #[arg(value_parser = word)]
+    #[arg(value_parser = parse::word)]
     user: Option<String>,
     /// Remove it, so that only a login link logs in
     #[arg(long)]

@@ -7,11 +7,11 @@ use dandori_model::Span;
 use dandori_model::access::{Address, Issued, LoginToken, NewToken, Token, TokenKind, TokenQuery};
 use serde_json::json;
 
-use super::word;
 use crate::cli::examples;
 use crate::commands::status::Stated;
 use crate::connection::Connection;
 use crate::output::{self, Format, Table, note, say, words};
+use crate::parse;
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -35,10 +35,10 @@ pub enum Command {
 #[derive(Args)]
 pub struct Create {
     /// Whom it is for, if you are an admin [default: you]
-    #[arg(long, value_name = "NAME", value_parser = word)]
+    #[arg(long, value_name = "NAME", value_parser = parse::word)]
     user: Option<String>,
     /// A word by which to know it in the list
-    #[arg(long, value_parser = word)]
+    #[arg(long, value_parser = parse::word)]
     name: Option<String>,
     /// How long it works [default: until it is revoked]
     #[arg(long, value_name = "SPAN")]
@@ -52,7 +52,7 @@ pub struct Create {
 #[derive(Args)]
 pub struct List {
     /// Only this user's
-    #[arg(long, value_name = "NAME", value_parser = word)]
+    #[arg(long, value_name = "NAME", value_parser = parse::word)]
     user: Option<String>,
     #[command(flatten)]
     format: Format,

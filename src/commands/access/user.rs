@@ -5,11 +5,12 @@ use clap::{ArgGroup, Args, Subcommand};
 use dandori_model::access::{ChangedUser, NewUser, RemovalQuery, User, UserChange};
 use dandori_model::{Invalid, Span, Target};
 
-use super::{token, word};
+use super::token;
 use crate::cli::examples;
 use crate::commands::status::Stated;
 use crate::connection::Connection;
 use crate::output::{self, Format, Table, note, say, words};
+use crate::parse;
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -38,7 +39,7 @@ pub enum Command {
 
 #[derive(Args)]
 pub struct Add {
-    #[arg(value_parser = word)]
+    #[arg(value_parser = parse::word)]
     name: String,
     /// The Unix account that their jobs run as [default: NAME]
     #[arg(long, value_name = "UNIX", value_parser = account)]
@@ -70,7 +71,7 @@ pub struct List {
 #[derive(Args)]
 #[command(group = ArgGroup::new("change").required(true).multiple(true))]
 pub struct Set {
-    #[arg(value_parser = word)]
+    #[arg(value_parser = parse::word)]
     name: String,
     /// The Unix account that their jobs run as
     #[arg(long, value_name = "UNIX", value_parser = account, group = "change")]
@@ -90,7 +91,7 @@ pub struct Set {
 
 #[derive(Args)]
 pub struct Remove {
-    #[arg(value_parser = word)]
+    #[arg(value_parser = parse::word)]
     name: String,
     /// Cancel their unfinished jobs
     #[arg(long)]

@@ -9,16 +9,16 @@ use dandori_model::access::{Issued, Token};
 use dandori_model::logins::{NewLink, link_address};
 use serde_json::json;
 
-use super::word;
 use crate::commands::status::Stated;
 use crate::connection::Connection;
 use crate::host;
 use crate::output::{self, Format, note, say, words};
+use crate::parse;
 
 #[derive(Args)]
 pub struct Web {
     /// Whom it logs in, if you are an admin [default: you]
-    #[arg(long, value_name = "NAME", value_parser = word)]
+    #[arg(long, value_name = "NAME", value_parser = parse::word)]
     user: Option<String>,
     /// How long it waits to be opened; an admin may give up to 7d [default: 10m]
     #[arg(long, value_name = "SPAN")]

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 use dandori_model::api::Limit;
 use dandori_model::policy::Kind;
-use dandori_model::{Invalid, Labels, check_word};
+use dandori_model::{Invalid, Labels};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
@@ -52,13 +52,13 @@ fn is_none(text: &str) -> bool {
     text.trim().eq_ignore_ascii_case("none")
 }
 
-pub fn name(text: &str) -> Result<String, Invalid> {
-    check_word(text).map(|()| text.into())
-}
-
 /// `A,B`, or `none` for an empty list.
 pub fn names(text: &str) -> Result<BTreeSet<String>, Invalid> {
-    if is_none(text) { Ok(BTreeSet::new()) } else { text.split(',').map(|word| name(word.trim())).collect() }
+    if is_none(text) {
+        Ok(BTreeSet::new())
+    } else {
+        text.split(',').map(|word| parse::word(word.trim())).collect()
+    }
 }
 
 pub fn count(text: &str) -> Result<Limit<u32>, &'static str> {

@@ -7,10 +7,11 @@ use dandori_model::counted;
 use dandori_model::policy::{Kind, License, LicenseStatus};
 
 use super::Remove;
-use super::change::{self, Change};
+use super::change::Change;
 use crate::cli::examples;
 use crate::connection::Connection;
 use crate::output::{self, Format, Table, note, say, words};
+use crate::parse;
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -33,7 +34,7 @@ pub enum Command {
 
 #[derive(Args)]
 pub struct Set {
-    #[arg(value_parser = change::name)]
+    #[arg(value_parser = parse::word)]
     name: String,
     /// How many there are in all
     seats: Option<u32>,

@@ -19,6 +19,7 @@ use dandori_model::policy::Kind;
 use crate::cli::examples;
 use crate::connection::Connection;
 use crate::output::{Format, say, words};
+use crate::parse;
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -87,7 +88,7 @@ impl Command {
 
 #[derive(Args)]
 pub struct Remove {
-    #[arg(value_parser = change::name)]
+    #[arg(value_parser = parse::word)]
     name: String,
 }
 

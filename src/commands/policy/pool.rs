@@ -42,7 +42,7 @@ pub enum Command {
 
 #[derive(Args)]
 pub struct Set {
-    #[arg(value_parser = change::name)]
+    #[arg(value_parser = parse::word)]
     name: String,
     /// What an hour of one job's waiting is worth [default: ten times the price]
     #[arg(long, value_name = "MONEY", value_parser = worth)]

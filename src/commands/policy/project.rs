@@ -35,7 +35,7 @@ pub enum Command {
 
 #[derive(Args)]
 pub struct Set {
-    #[arg(value_parser = change::name)]
+    #[arg(value_parser = parse::word)]
     name: String,
     /// Who may submit for it. With no list, everyone may
     #[arg(long, value_name = "A,B", value_parser = change::names)]

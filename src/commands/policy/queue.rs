@@ -13,6 +13,7 @@ use super::{Remove, names, out_of};
 use crate::cli::examples;
 use crate::connection::Connection;
 use crate::output::{self, Format, Table, say, words};
+use crate::parse;
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -36,7 +37,7 @@ pub enum Command {
 
 #[derive(Args)]
 pub struct Set {
-    #[arg(value_parser = change::name)]
+    #[arg(value_parser = parse::word)]
     name: String,
     /// Who may submit to it. With no users and no projects, everyone may
     #[arg(long, value_name = "A,B", value_parser = change::names)]

@@ -34,7 +34,7 @@ pub enum Command {
 
 #[derive(Args)]
 pub struct Set {
-    #[arg(value_parser = change::name)]
+    #[arg(value_parser = parse::word)]
     name: String,
     /// The nodes that it keeps
     #[arg(long, alias = "nodes", value_name = "A,B", value_delimiter = ',', value_parser = parse::node_name)]

@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::io::ErrorKind;
-use std::os::unix::fs::{PermissionsExt, symlink};
+use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
@@ -10,6 +10,7 @@ use clap::{Subcommand, ValueHint};
 
 use super::COMMANDS;
 use crate::cli::examples;
+use crate::host::is_executable;
 use crate::output::{self, Format, note, say, words};
 
 #[derive(Subcommand)]
@@ -81,9 +82,7 @@ fn link(binary: &Path, folder: &Path, name: &str) -> std::io::Result<()> {
 
 fn advise(folder: &Path, binary: &Path) {
     let search = std::env::var_os("PATH").unwrap_or_default();
-    let runs =
-        |path: &PathBuf| path.metadata().is_ok_and(|it| it.is_file() && it.permissions().mode() & 0o111 != 0);
-    match std::env::split_paths(&search).map(|place| place.join("sbatch")).find(runs) {
+    match std::env::split_paths(&search).map(|place| place.join("sbatch")).find(|it| is_executable(it)) {
         Some(first) if first.canonicalize().is_ok_and(|found| found == binary) => return,
         Some(first) => output::warn(format!("another sbatch comes first on PATH: {}", first.display())),
         None => {}
