@@ -22,6 +22,11 @@ pub fn address(path: &str, query: &impl Serialize) -> String {
     }
 }
 
+/// With line feeds alone, since a browser changes the ends of lines in what it shows and sends.
+pub fn plain_lines(text: &str) -> String {
+    text.replace("\r\n", "\n").replace('\r', "\n")
+}
+
 /// One of the API's messages, with a capital and a full stop.
 pub fn sentence(message: &str) -> String {
     let mut letters = message.chars();

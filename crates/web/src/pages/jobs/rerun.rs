@@ -23,13 +23,8 @@ pub fn address(detail: &JobDetail) -> String {
     }
 }
 
-/// A browser changes the ends of lines in what it shows and sends.
-fn with_line_feeds(text: &str) -> String {
-    text.replace("\r\n", "\n").replace('\r', "\n")
-}
-
 fn shown(word: &OsText) -> String {
-    with_line_feeds(&word.lossy())
+    words::plain_lines(&word.lossy())
 }
 
 /// As it would be typed at a shell.
@@ -41,7 +36,7 @@ pub fn quoted(command: &[OsText]) -> String {
 
 /// A word that still looks like one of `old` is that word, though it could not be shown byte for byte.
 fn unquoted(text: &str, old: &[OsText]) -> Result<Vec<OsText>> {
-    let words = shlex::split(&with_line_feeds(text))
+    let words = shlex::split(&words::plain_lines(text))
         .ok_or_else(|| Trouble::refused("Command: a quote is not closed, or it ends in a backslash"))?;
     let mut spare = HashMap::<_, Vec<_>>::new();
     for word in old.iter().rev() {

@@ -10,12 +10,13 @@ use maud::{Markup, html};
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
-use super::fields::{Field, plain_lines};
+use super::fields::Field;
 use super::names;
 use crate::icons::Icon;
 use crate::parts;
 use crate::trouble::{Result, Trouble};
 use crate::visit::{Form, Visit};
+use crate::words::plain_lines;
 
 type Texts = BTreeMap<String, String>;
 pub type Changes = Map<String, Value>;

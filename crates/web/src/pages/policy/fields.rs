@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use crate::parts;
 use crate::trouble::{Result, Trouble};
 use crate::visit::typed;
-use crate::words::Clock;
+use crate::words::{Clock, plain_lines};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Shape {
@@ -83,11 +83,6 @@ impl Field {
             Shape::Tick => json!(!text.is_empty()),
         })
     }
-}
-
-/// A browser sends every line break as CR LF.
-pub fn plain_lines(text: &str) -> String {
-    text.replace("\r\n", "\n").replace('\r', "\n")
 }
 
 /// A line that was there before keeps its spaces.
