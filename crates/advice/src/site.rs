@@ -79,7 +79,7 @@ fn published_model() -> Model {
     let row =
         |item: &String| factors.iter().filter_map(|factor| factor.loadings.get(item).copied()).collect();
     let loadings = items.iter().map(row).collect();
-    Model::published(items, loadings)
+    Model { items, loadings }
 }
 
 fn judge(Comparison { site_error, default_error, site_is_better, .. }: &Comparison) -> (bool, String) {

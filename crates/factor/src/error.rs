@@ -46,12 +46,6 @@ pub enum Error {
     TooManyDropped { left: usize, needed: usize },
     #[error("Unknown {what} {value:?}. Use {choices}.")]
     Unknown { what: &'static str, value: String, choices: &'static str },
-    #[error("Got {given} weights for {factors} patterns. Give one for each.")]
-    WeightCount { given: usize, factors: usize },
-    #[error("Cannot use the weight {0}. Give a number that is 0 or more.")]
-    Weight(f64),
-    #[error("All weights are zero. Give at least one pattern a weight above 0.")]
-    ZeroWeights,
     #[error("The model's loadings are malformed. Give each item a number for each factor.")]
     Loadings,
     #[error(

@@ -1,8 +1,7 @@
-//! Factor analysis of survey answers, and its use backwards to turn a few weights into detailed wishes, after
-//! Kokubu, Sato and Matsuoka's survey of TSUBAME users.
+//! Factor analysis of survey answers, after Kokubu, Sato and Matsuoka's survey of TSUBAME users.
 //!
-//! A [`Table`] of answers is [`fit`]ted, and the [`Fit`] gives a [`Model`]. [`validate`] and [`compare`] say how
-//! well it rebuilds answers. Nothing here knows of files, clusters or what the questions mean.
+//! A [`Table`] of answers is [`fit`]ted. [`validate`] says how well the [`Fit`] rebuilds answers, and [`compare`]
+//! whether it does better than a [`Model`]. Nothing here knows of files, clusters or what the questions mean.
 
 mod cell;
 mod compare;

@@ -11,7 +11,7 @@ const METHODS: [Method; 3] = [Method::Ml, Method::Pa, Method::Minres];
 fn planted(items: usize, factors: usize) -> Model {
     let row =
         |i: usize| (0..factors).map(|j| f64::from(i % factors == j) * (0.85 - 0.08 * j as f64)).collect();
-    Model::published((0..items).map(|i| format!("q{i}")).collect(), (0..items).map(row).collect())
+    Model { items: (0..items).map(|i| format!("q{i}")).collect(), loadings: (0..items).map(row).collect() }
 }
 
 fn answers(model: &Model, respondents: usize, seed: u64) -> Table {
@@ -120,16 +120,6 @@ fn each_refusal_names_its_cause() {
         given(Table { rows: vec![vec![]], ..table.clone() }),
         Error::Ragged { respondent: 1, .. }
     ));
-}
-
-#[test]
-fn wishes_are_loadings_weighted_by_shares() {
-    let model = Model::published(vec!["a".into(), "b".into()], vec![vec![1.0, 0.0], vec![0.5, -0.5]]);
-    assert_eq!(model.wishes(&[3.0, 1.0]), Ok(vec![0.75, 0.25]));
-    assert_eq!(model.levels(&[0.75, 0.25]), [3.75, 3.25]);
-    assert_eq!(model.wishes(&[0.0, 0.0]), Err(Error::ZeroWeights));
-    assert_eq!(model.wishes(&[2.0, -1.0]), Err(Error::Weight(-1.0)));
-    assert_eq!(model.wishes(&[1.0]), Err(Error::WeightCount { given: 1, factors: 2 }));
 }
 
 #[test]
