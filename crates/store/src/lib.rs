@@ -1,6 +1,6 @@
 //! The record of everything: a database, and beside it the files of large output. One [`Store`] writes, in
 //! transactions that its owner commits, and any number of [`Reader`]s see what has been committed.
-//! This crate knows nothing of HTTP or of scheduling.
+//! This crate knows nothing of the API or of scheduling.
 
 mod access;
 pub mod apps;
