@@ -14,7 +14,7 @@ use crate::{IndexSet, Invalid, JobId, OsText, Size, limits, refuse};
 
 pub use ids::IdBlock;
 pub use pattern::FileNaming;
-pub use signals::{check_signal, signal_name, signal_number};
+pub use signals::{check_signal, signal_number};
 pub use variables::{Allocation, is_job_variable, repeats};
 
 /// The one cluster that Slurm's commands know.
@@ -27,6 +27,12 @@ pub const SHEPHERD: &str = "dandori-tasks";
 /// The names under which the binary is one of Slurm's commands.
 pub const COMMANDS: [&str; 9] =
     ["sacct", "sacctmgr", "sbatch", "scancel", "scontrol", "sinfo", "squeue", "srun", "sshare"];
+
+/// `00:04:05`, `2-03:04:05`.
+pub fn clock(seconds: i64) -> String {
+    let clock = format!("{:02}:{:02}:{:02}", seconds / 3600 % 24, seconds / 60 % 60, seconds % 60);
+    if seconds < 86_400 { clock } else { format!("{}-{clock}", seconds / 86_400) }
+}
 
 /// It makes a job see Slurm's variables, and its paths of input and output take Slurm's patterns.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
