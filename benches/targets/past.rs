@@ -7,7 +7,7 @@ use std::time::SystemTime;
 
 use anyhow::{Context, Result, anyhow};
 use dandori_model::samples::LoadLevel;
-use dandori_model::wire::{Exchange, Order, PROTOCOL};
+use dandori_model::wire::{Exchange, Order, PROTOCOL, Serial};
 use dandori_model::{JobId, Moment, NodeId, RunId, Size, Span, Submission};
 use dandori_server::engine::{Ends, Engine, Rules, Submitter};
 use dandori_store::{Cluster, Spec, Store};
@@ -225,7 +225,8 @@ impl Site {
     fn plan(&mut self) -> Result<()> {
         self.engine.plan(self.now);
         for node in self.engine.take_rings() {
-            for order in self.engine.take_orders(node) {
+            let last = Serial { session: 1, sequence: self.exchanges.get(&node).copied().unwrap_or(0) };
+            for order in self.engine.take_orders(node, last) {
                 if let Order::Start(task) = order {
                     self.start(node, task.run, task.job)?;
                 }

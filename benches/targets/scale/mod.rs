@@ -93,7 +93,7 @@ impl Site {
     fn await_nodes(&self, nodes: u32) -> Result<()> {
         await_that("all nodes are up", || {
             std::thread::sleep(Duration::from_millis(u64::from(nodes) / 50));
-            Ok(self.client.status().is_ok_and(|status| status.nodes_up == nodes.into()))
+            Ok(self.client.status().is_ok_and(|status| status.nodes_up == u64::from(nodes)))
         })
     }
 
@@ -113,7 +113,7 @@ impl Site {
         let id = process::output(&mut submit)?;
         self.dandori(&format!("wait {id}"))?;
         let succeeded = self.client.job(id.parse()?)?.job.tasks.succeeded;
-        ensure!(succeeded == tasks.into(), "only {succeeded} of {tasks} tasks succeeded");
+        ensure!(succeeded == u64::from(tasks), "only {succeeded} of {tasks} tasks succeeded");
         Ok(())
     }
 }
@@ -124,7 +124,7 @@ fn idle_shares<const N: usize>(pids: [u32; N], seconds: u32) -> Result<Vec<f64>>
     std::thread::sleep(Duration::from_secs(2));
     let (start, before) = (Instant::now(), pids.map(process::cpu_time));
     std::thread::sleep(Duration::from_secs(seconds.into()));
-    let share = |(pid, before): (_, Result<_>)| {
+    let share = |(pid, before): (u32, Result<Duration>)| {
         Ok(100.0 * (process::cpu_time(pid)? - before?).div_duration_f64(start.elapsed()))
     };
     pids.into_iter().zip(before).map(share).collect()

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use dandori_model::wire::{JobLaunch, Order, Reply};
+use dandori_model::wire::{JobLaunch, Order, Reply, Serial};
 use dandori_model::{JobId, Launch, Moment, NodeId, Size, Span};
 use dandori_server::engine::{Engine, NotApplied, Rules, TICKS_IN_TIMEOUT};
 
@@ -92,7 +92,10 @@ impl Server {
         for (node, call, request) in std::mem::take(&mut self.inbox) {
             scene.tell(|| format!("the server gets from {node:?} {request:?}"));
             let outcome = match request {
-                Request::Exchange(exchange) => Some(self.engine.exchange(now, node, *exchange)),
+                Request::Exchange(exchange) => {
+                    let serial = exchange.serial;
+                    Some(self.engine.exchange(now, node, *exchange).map(|()| serial))
+                }
                 Request::Bell => None,
                 Request::HangUp => {
                     self.engine.lose_touch(now, node);
@@ -160,9 +163,9 @@ impl Server {
         (self.is_down, self.back_at) = (true, scene.elapsed + scene.up_to(downtime));
     }
 
-    fn reply(&mut self, scene: &mut Scene, node: NodeId, outcome: Result<(), NotApplied>) -> Answer {
+    fn reply(&mut self, scene: &mut Scene, node: NodeId, outcome: Result<Serial, NotApplied>) -> Answer {
         let orders = match outcome {
-            Ok(()) => self.engine.take_orders(node),
+            Ok(serial) => self.engine.take_orders(node, serial),
             Err(NotApplied::WantsHello) => {
                 return Answer::Reply(Reply { wants_hello: true, ..Reply::default() });
             }

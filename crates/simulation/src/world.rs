@@ -17,7 +17,7 @@ use crate::witness::Witness;
 pub const NODE_TIMEOUT: Span = Span::seconds(2);
 const LONGEST_STEP: Span = Span::millis(50);
 /// Many times what the work of a story takes.
-const CALM_STEPS: u32 = 50_000;
+const CALM_STEPS: u32 = 4000;
 
 #[derive(Debug, Clone, Copy)]
 pub struct Script {
@@ -144,12 +144,11 @@ impl World {
             }
         }
         let left = self.server.disk.load()?;
-        bail!(
-            "the work does not end: {:?}; {:?}; {:?}",
-            left.jobs.first(),
-            left.tasks,
-            self.server.engine.nodes()
-        )
+        let targets = Vec::from_iter(left.jobs.iter().map(|job| job.id.into()));
+        let (reasons, _) = self.server.engine.explain(self.server.now(&self.scene), &targets, 0);
+        let waits =
+            Vec::from_iter(targets.iter().zip(reasons).map(|(job, it)| (job.to_string(), it.waiting)));
+        bail!("the work does not end: {waits:?}; {:?}", left.tasks)
     }
 
     fn step(&mut self) -> Result<()> {

@@ -65,6 +65,7 @@ pub async fn exchange(
             "many agents are coming back at once; try again in a moment",
         )
     })?;
+    let serial = exchange.serial;
     let orders = shared.driver.change_then(
         move |core| {
             let applied = core.engine.exchange(core.now, node, exchange);
@@ -74,7 +75,9 @@ pub async fn exchange(
                 .try_for_each(|series| core.store.add_series(series))?;
             Ok(applied)
         },
-        move |core, applied| (applied.map(|()| core.engine.take_orders(node)), core.engine.node_count()),
+        move |core, applied| {
+            (applied.map(|()| core.engine.take_orders(node, serial)), core.engine.node_count())
+        },
     );
     let (orders, nodes) = orders.await?;
     let spread = RETURN_PACE.times(nodes as f64);

@@ -11,8 +11,8 @@ use axum::response::{IntoResponse, Response};
 use dandori_store::{Files, Reader};
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep};
-use utoipa_axum::routes;
 
+use super::routing::routes;
 use super::{App, Caller, Routes};
 use crate::audit;
 use crate::driver::now;

@@ -15,18 +15,19 @@ use crate::failure::Result;
 /// The server's version and load.
 #[utoipa::path(get, path = "/v1/status", responses((status = OK, body = Status)))]
 pub async fn status(State(shared): App, caller: Caller) -> Result<Json<Status>> {
-    let seen = shared.driver.look(|core| (core.engine.census(), core.engine.summary(), core.trouble.clone()));
-    let (census, summary, trouble) = seen.await?;
+    let seen =
+        shared.driver.look(|core| (core.engine.headcount(), core.engine.summary(), core.trouble.clone()));
+    let (headcount, summary, trouble) = seen.await?;
     Ok(Json(Status {
         version: VERSION.into(),
         cluster: shared.cluster.id.clone(),
         user: caller.user,
         admin: caller.is_admin,
         started: shared.started,
-        nodes: census.nodes,
-        nodes_up: census.up,
-        cpus: census.cpus,
-        cpus_reserved: census.cpus_reserved,
+        nodes: headcount.nodes,
+        nodes_up: headcount.up,
+        cpus: headcount.cpus,
+        cpus_reserved: headcount.cpus_reserved,
         unfinished_jobs: summary.jobs,
         tasks: summary.tasks,
         trouble: trouble.map(|failure| failure.message),

@@ -5,11 +5,11 @@ use axum::extract::State;
 use dandori_model::calls::{RECORDING, Recording};
 use dandori_model::diagnosis::{CallReport, Diagnosis};
 use dandori_model::{Invalid, Target};
-use utoipa_axum::routes;
 
 use super::extract::{Body, Path};
 use super::files::run_of;
 use super::net::{Done, member};
+use super::routing::routes;
 use super::{App, Caller, Routes};
 use crate::failure::Result;
 use crate::views;

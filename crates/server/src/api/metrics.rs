@@ -12,8 +12,8 @@ use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::registry::Registry;
-use utoipa_axum::routes;
 
+use super::routing::routes;
 use super::{App, Caller, Routes};
 use crate::driver::Meters;
 use crate::failure::{Failure, Result};

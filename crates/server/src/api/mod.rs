@@ -25,6 +25,7 @@ mod plan;
 mod policy;
 mod power;
 mod rerun;
+mod routing;
 mod samples;
 
 pub mod steps;
@@ -49,17 +50,15 @@ use tokio::time::Instant;
 use utoipa::OpenApi;
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
 use utoipa::openapi::{ContentBuilder, Ref, ResponseBuilder};
-use utoipa_axum::router::OpenApiRouter;
-use utoipa_axum::routes;
 
 pub use auth::Caller;
 pub use input::InputReaders;
 
+use self::routing::{Routes, routes};
 use crate::failure::Failure;
 use crate::shared::Shared;
 
 type App = State<Arc<Shared>>;
-type Routes = OpenApiRouter<Arc<Shared>>;
 
 #[derive(OpenApi)]
 #[openapi(
@@ -69,8 +68,8 @@ type Routes = OpenApiRouter<Arc<Shared>>;
 )]
 struct Document;
 
-fn routes() -> (Router<Arc<Shared>>, utoipa::openapi::OpenApi) {
-    let (router, mut document) = OpenApiRouter::with_openapi(Document::openapi())
+fn all_routes() -> Routes {
+    Routes::new()
         .routes(routes!(openapi))
         .routes(routes!(cluster::status))
         .routes(routes!(cluster::nodes))
@@ -113,7 +112,10 @@ fn routes() -> (Router<Arc<Shared>>, utoipa::openapi::OpenApi) {
         .routes(routes!(trades::trades))
         .merge(usage::routes())
         .merge(workspace::routes())
-        .split_for_parts();
+}
+
+fn document() -> utoipa::openapi::OpenApi {
+    let mut document = all_routes().describe(Document::openapi());
     let bearer = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
     document.components.get_or_insert_default().add_security_scheme("token", bearer);
     let problem = ContentBuilder::new().schema(Some(Ref::from_schema_name("Problem"))).build();
@@ -126,7 +128,7 @@ fn routes() -> (Router<Arc<Shared>>, utoipa::openapi::OpenApi) {
             operation.responses.responses.insert("default".into(), problem.clone().into());
         }
     }
-    (router, document)
+    document
 }
 
 pub fn router(shared: Arc<Shared>) -> Router {
@@ -138,7 +140,7 @@ pub fn router(shared: Arc<Shared>) -> Router {
             )
         }
     };
-    let router = routes().0.fallback(unknown(StatusCode::NOT_FOUND));
+    let router = all_routes().router().fallback(unknown(StatusCode::NOT_FOUND));
     let router = router.method_not_allowed_fallback(unknown(StatusCode::METHOD_NOT_ALLOWED));
     router.layer(middleware::from_fn(drain::drain)).with_state(shared)
 }
@@ -146,7 +148,7 @@ pub fn router(shared: Arc<Shared>) -> Router {
 /// This document.
 #[utoipa::path(get, path = "/v1/openapi.json", responses((status = OK, body = Object)))]
 async fn openapi(_: Caller) -> Json<utoipa::openapi::OpenApi> {
-    Json(routes().1)
+    Json(document())
 }
 
 fn long_poll_deadline() -> Instant {

@@ -5,9 +5,9 @@ use axum::extract::State;
 use dandori_model::Invalid;
 use dandori_model::notices::{Notify, NotifyOn, NotifyStatus, NotifyTest, Tested, Undelivered};
 use dandori_store::notices::Tray;
-use utoipa_axum::routes;
 
 use super::extract::Body;
+use super::routing::routes;
 use super::{App, Caller, Routes};
 use crate::audit;
 use crate::failure::Result;

@@ -11,8 +11,8 @@ use axum::Json;
 use axum::extract::State;
 use dandori_model::plan::Plan;
 use dandori_store::JobRecord;
-use utoipa_axum::routes;
 
+use super::routing::routes;
 use super::{App, Caller, Routes};
 use crate::failure::Result;
 

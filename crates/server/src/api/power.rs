@@ -8,11 +8,11 @@ use axum::extract::State;
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use dandori_model::power::{PowerStatus, StopRequest};
-use utoipa_axum::routes;
 
 use super::auth::Invitee;
 use super::extract::Body;
 use super::files::feed::{CHUNK, Chunks, body_of};
+use super::routing::routes;
 use super::{App, Caller, Routes};
 use crate::audit;
 use crate::failure::{Failure, Result};

@@ -7,9 +7,9 @@ use dandori_model::{
     ArraySpec, Input, Invalid, JobDetail, JobId, Launch, OsText, Program, Submission, Tasks,
 };
 use dandori_store::{JobRecord, Reader};
-use utoipa_axum::routes;
 
 use super::extract::{Body, Path};
+use super::routing::routes;
 use super::{App, Caller, Routes, jobs};
 use crate::failure::Result;
 use crate::views;

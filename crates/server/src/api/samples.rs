@@ -11,9 +11,9 @@ use dandori_model::samples::{
 use dandori_model::{Invalid, JobId, NodeId, Span, Target, limits};
 use dandori_store::Reader;
 use dandori_store::samples::{LONGEST_PAST, SeriesRecord};
-use utoipa_axum::routes;
 
 use super::extract::{Path, Query};
+use super::routing::routes;
 use super::{App, Caller, Routes};
 use crate::driver::{Core, now};
 use crate::failure::{Failure, Result};

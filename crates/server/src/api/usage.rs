@@ -9,9 +9,9 @@ use dandori_model::check_word;
 use dandori_model::policy::Kind;
 use dandori_model::usage::{Grouping, Period, Rates, UsageAnswer, UsageQuery};
 use dandori_store::usage::Question;
-use utoipa_axum::routes;
 
 use super::extract::Query;
+use super::routing::routes;
 use super::{App, Caller, Routes};
 use crate::driver::{Core, now};
 use crate::engine::Engine;

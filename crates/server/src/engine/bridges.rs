@@ -141,11 +141,18 @@ impl Engine {
     /// A hello says that the run waits. It is kept unless its task has moved on.
     pub(super) fn found_waiting(&mut self, now: Moment, node: NodeId, queued: Queued) {
         let id = queued.run;
-        let Some((task, run)) = self.task_of(id).filter(|(_, run)| run.node == node) else {
+        let Some((mut task, mut run)) = self.task_of(id).filter(|(_, run)| run.node == node) else {
             return self.disown(node, id);
         };
+        if let (Phase::Queued { held, .. }, Some(presumed)) = (task.phase, run.started) {
+            run =
+                Run { started: None, given_up: None, waited: run.waited - (presumed - run.forwarded), ..run };
+            task = TaskRecord { phase: Phase::Queued { held, lost: Some(run) }, ..self.strike_loss(task) };
+            self.forget_attempt(task);
+            self.put_task(now, task);
+        }
         match task.phase {
-            Phase::Queued { held: false, .. } if run.started.is_none() => {
+            Phase::Queued { held: false, .. } => {
                 // The job may have been changed while the run was given up.
                 let is_outdated = self.jobs.get(&task.job).is_some_and(|job| {
                     run.limits != job.record.request.into() || job.obstacle(now, &self.classes).is_some()
@@ -244,7 +251,7 @@ impl Engine {
     }
 
     /// A run that waited behind a bridge that is lost may have begun unseen, and this one must not run twice.
-    pub(super) fn may_have_begun_its_only_run(&self, task: TaskRecord, run: Run) -> bool {
+    fn may_have_begun_its_only_run(&self, task: TaskRecord, run: Run) -> bool {
         run.waits_behind_bridge()
             && run.course != Course::Stop
             && self.jobs.get(&task.job).is_some_and(|job| job.record.no_requeue)

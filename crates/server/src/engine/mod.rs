@@ -55,7 +55,7 @@ pub use explain::{Explanation, Stopping, Summary};
 pub use jobs::Submitter;
 pub use locality::BuildTimes;
 pub use moves::Mover;
-pub use node_views::Census;
+pub use node_views::Headcount;
 pub use nodes::{NotApplied, TICKS_IN_TIMEOUT};
 pub use power::Errand;
 pub use standing::Health;

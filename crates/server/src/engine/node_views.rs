@@ -13,7 +13,7 @@ use super::{Engine, TICKS_IN_TIMEOUT};
 const NOTABLE_SKEW_SECONDS: f64 = 60.0;
 
 #[derive(Debug, Clone, Copy, Default)]
-pub struct Census {
+pub struct Headcount {
     pub nodes: u64,
     pub up: u64,
     /// Of those that are up.
@@ -78,17 +78,17 @@ impl Engine {
         nodes
     }
 
-    pub fn census(&self) -> Census {
-        let mut census = Census::default();
+    pub fn headcount(&self) -> Headcount {
+        let mut headcount = Headcount::default();
         for node in self.shown_nodes() {
-            census.nodes += 1;
+            headcount.nodes += 1;
             if node.condition().0 == NodeState::Up {
-                census.up += 1;
-                census.cpus += u64::from(node.record.capacity.cpus);
-                census.cpus_reserved += u64::from(self.scheduler.reserved(node.record.id).cpus);
+                headcount.up += 1;
+                headcount.cpus += u64::from(node.record.capacity.cpus);
+                headcount.cpus_reserved += u64::from(self.scheduler.reserved(node.record.id).cpus);
             }
         }
-        census
+        headcount
     }
 
     pub fn search_nodes(&self, search: &NodeSearch) -> NodePage {

@@ -10,7 +10,7 @@ use dandori_model::wire::{
     Begun, Course, Exchange, Hello, Order, Report, STOPPING, Sampled, Serial, Signal, Steering,
 };
 use dandori_model::{Invalid, Moment, NodeId, Resources, RunId, Span};
-use dandori_store::{AttemptChange, Eviction, NodeRecord, Phase, TaskRecord};
+use dandori_store::{Eviction, NodeRecord, Phase, TaskRecord};
 
 use super::Engine;
 use super::bridges::Bridging;
@@ -31,6 +31,8 @@ pub(super) struct Node {
     /// The agent has said hello, and nothing has been missed since.
     pub in_step: bool,
     pub last_serial: Option<Serial>,
+    /// Its last hello is stored only with its next run, so that an idle node can return to a full disk.
+    owes_serial: bool,
     pub last_heard: Option<Moment>,
     pub silent_ticks: u32,
     pub trouble: Option<String>,
@@ -99,7 +101,8 @@ impl Node {
     /// For the place of an instance that has gone. What it was found to lack is kept.
     pub(super) fn forget_agent(&mut self) {
         (self.record.life, self.record.drain, self.record.version) = (None, None, String::new());
-        (self.last_serial, self.last_heard, self.trouble, self.forecast) = (None, None, None, None);
+        (self.last_serial, self.record.last_hello) = (None, None);
+        (self.last_heard, self.trouble, self.forecast) = (None, None, None);
         (self.silent_ticks, self.idle_ticks, self.skew, self.standing.set_aside) = (0, 0, 0.0, None);
         self.stale.clear();
         self.signals.clear();
@@ -120,6 +123,7 @@ impl Engine {
             runs: BTreeSet::new(),
             in_step: false,
             last_serial: None,
+            owes_serial: false,
             last_heard: None,
             silent_ticks: 0,
             trouble: None,
@@ -164,7 +168,7 @@ impl Engine {
                 "a node named {name} is online already; choose another name with --name"
             )));
         };
-        (node.last_serial, node.record.invited_users) = (None, users);
+        (node.last_serial, node.record.last_hello, node.record.invited_users) = (None, None, users);
         self.changes.nodes.insert(id, node.record.clone());
         self.review_node(id);
         Ok(id)
@@ -211,9 +215,11 @@ impl Engine {
         let is_reclaimed = trouble.as_deref() == Some(STOPPING) && self.is_being_reclaimed(id, &mut reports);
         let node =
             self.nodes.get_mut(&id).filter(|node| !node.is_given_up()).ok_or(NotApplied::Superseded)?;
-        let is_reborn = !node.in_step
+        // A machine whose disk and clock were both set back counts anew. While the node is not lost, that cannot be
+        // told from a late word of its last life.
+        let is_reborn = node.silent_ticks > TICKS_IN_TIMEOUT
             && hello.as_ref().is_some_and(|hello| node.record.life.as_ref() != Some(&hello.life));
-        if node.last_serial.is_some_and(|last| serial <= last) && !is_reborn {
+        if node.last_serial.or(node.record.last_hello).is_some_and(|last| serial <= last) && !is_reborn {
             return Err(NotApplied::Superseded);
         }
         let follows = node
@@ -251,7 +257,7 @@ impl Engine {
         let has_said_hello = hello.is_some();
         if let Some(mut hello) = hello {
             hello.begun.iter_mut().for_each(|begun| begun.at = corrected(begun.at));
-            self.hello(now, id, hello);
+            self.hello(now, id, serial, hello);
         }
         self.review_signals(id, has_said_hello);
         self.power_heard(now, id, has_said_hello, watts);
@@ -292,15 +298,22 @@ impl Engine {
         Ok(())
     }
 
-    /// Only for the reply to an exchange, and only once everything before it is committed.
-    pub fn take_orders(&mut self, id: NodeId) -> Vec<Order> {
-        self.nodes.get_mut(&id).map(|node| std::mem::take(&mut node.outbox)).unwrap_or_default()
+    /// Only for the reply to an exchange, and only once everything before it is committed. After a pause one commit
+    /// may cover several of a node's exchanges, and its agent waits only for the last.
+    pub fn take_orders(&mut self, id: NodeId, answered: Serial) -> Vec<Order> {
+        let node = self.nodes.get_mut(&id).filter(|node| node.last_serial == Some(answered));
+        node.map(|node| std::mem::take(&mut node.outbox)).unwrap_or_default()
     }
 
     /// The node gets no more work until it says hello. Work that never left the server goes elsewhere at once.
     pub fn lose_touch(&mut self, now: Moment, id: NodeId) {
-        let unsent = self.take_orders(id);
-        self.nodes.entry(id).and_modify(|node| node.in_step = false);
+        let Some(node) = self.nodes.get_mut(&id) else {
+            // Its bell is still to be answered.
+            self.to_ring.insert(id);
+            return;
+        };
+        node.in_step = false;
+        let unsent = std::mem::take(&mut node.outbox);
         self.tell_scheduler(id);
         self.note_state(now, id);
         self.to_ring.insert(id);
@@ -353,16 +366,22 @@ impl Engine {
     /// An order for a node that is out of step is dropped: its hello brings it up to date.
     pub(super) fn order(&mut self, id: NodeId, order: Order) {
         if let Some(node) = self.nodes.get_mut(&id).filter(|node| node.in_step) {
+            if matches!(order, Order::Start(_)) && std::mem::take(&mut node.owes_serial) {
+                self.changes.nodes.insert(id, node.record.clone());
+            }
             node.outbox.push(order);
             self.to_ring.insert(id);
         }
     }
 
-    fn hello(&mut self, now: Moment, id: NodeId, Hello { version, life, capacity, begun, queued }: Hello) {
+    fn hello(&mut self, now: Moment, id: NodeId, serial: Serial, hello: Hello) {
+        let Hello { version, life, capacity, begun, queued } = hello;
         let Some(node) = self.nodes.get_mut(&id) else { return };
         let is_same_life = node.record.life.as_ref() == Some(&life);
-        let record = NodeRecord { capacity, life: Some(life), version, ..node.record.clone() };
-        if record != node.record {
+        let mut record = NodeRecord { capacity, life: Some(life), version, ..node.record.clone() };
+        let is_news = record != node.record || !node.runs.is_empty();
+        (record.last_hello, node.owes_serial) = (Some(serial), !is_news);
+        if is_news {
             self.changes.nodes.insert(id, record.clone());
         }
         let unsent =
@@ -411,12 +430,7 @@ impl Engine {
         };
         if let Phase::Queued { held, .. } = task.phase {
             if run.started.is_some() {
-                self.changes.attempts.push(AttemptChange::Found {
-                    job: task.job,
-                    task: task.index,
-                    number: task.attempts,
-                });
-                (task.attempts, task.losses) = (task.attempts - 1, task.losses - 1);
+                task = self.strike_loss(task);
             }
             let is_suspended = self.jobs.get(&task.job).is_some_and(|job| job.record.suspended);
             run.course = if is_suspended || (held && run.course == Course::Suspend) {

@@ -147,9 +147,8 @@ impl Engine {
 
     /// Gives up what a node has of a run. If `may_return`, the node may still have it.
     pub(super) fn lose(&mut self, now: Moment, node: NodeId, id: RunId, why: &str, may_return: bool) {
-        if let Some((task, run)) = self.placed_on(node, id)
-            && (self.may_have_begun_its_only_run(task, run) || self.may_have_begun_from_hold(run))
-        {
+        // What is held ahead, or waits behind a bridge, begins unasked. The next attempt must not have its number.
+        if let Some((task, run)) = self.placed_on(node, id).filter(|(_, run)| run.started.is_none()) {
             self.begin(now, task, run, now);
         }
         if self.gang(id).is_some() {
@@ -159,9 +158,11 @@ impl Engine {
         }
     }
 
-    /// A node begins what it holds ahead without asking. The next attempt must not have the same number.
-    fn may_have_begun_from_hold(&self, run: Run) -> bool {
-        run.started.is_none() && !run.is_cancelled() && !self.is_bridge(run.node)
+    /// A run that was given up for lost is on its node after all, so its attempt has not ended.
+    pub(super) fn strike_loss(&mut self, task: TaskRecord) -> TaskRecord {
+        let TaskRecord { job, index, attempts, losses, .. } = task;
+        self.changes.attempts.push(AttemptChange::Found { job, task: index, number: attempts });
+        TaskRecord { attempts: attempts - 1, losses: losses - 1, ..task }
     }
 
     pub(super) fn give_up(
@@ -191,7 +192,7 @@ impl Engine {
                 state: State::Failed,
                 verdict,
                 started,
-                ended: now,
+                ended: now.max(started),
                 usage: None,
                 output,
                 is_outgrown: false,

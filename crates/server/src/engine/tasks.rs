@@ -173,17 +173,22 @@ impl Engine {
     /// Takes back a run that is known never to have begun. It costs no attempt.
     pub(super) fn take_back(&mut self, now: Moment, task: TaskRecord, run: Run) {
         let attempts = task.attempts - u32::from(run.started.is_some());
-        if let Some(job) = self.jobs.get_mut(&task.job).filter(|job| !job.record.is_array) {
-            job.record.attempts = attempts;
-            job.record.nodes.clear();
-            job.record.bridged.iter_mut().for_each(|bridged| bridged.id = None);
-        }
+        self.forget_attempt(TaskRecord { attempts, ..task });
         let phase = self.phase_without_run(task.job, run, None);
         self.put_task(now, TaskRecord { attempts, phase, ..task });
         // Its wait goes on from where it began.
         let ready = run.started.unwrap_or(now.min(run.forwarded)) - run.waited;
         self.accounting.requeued.entry((task.job, task.index)).and_modify(|own| *own = ready);
         self.jobs.entry(task.job).and_modify(|job| job.record.ready = job.record.ready.min(ready));
+    }
+
+    /// Makes the job's record agree with a task whose last run has turned out not to have begun.
+    pub(super) fn forget_attempt(&mut self, task: TaskRecord) {
+        if let Some(job) = self.jobs.get_mut(&task.job).filter(|job| !job.record.is_array) {
+            job.record.attempts = task.attempts;
+            job.record.nodes.clear();
+            job.record.bridged.iter_mut().for_each(|bridged| bridged.id = None);
+        }
     }
 
     /// Where a task goes when it has to start over, given what its user last wanted of the run.

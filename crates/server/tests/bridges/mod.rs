@@ -138,7 +138,7 @@ impl World {
         };
         let applied = self.engine.exchange(now, node, exchange);
         self.commit();
-        if let Ok(orders) = applied.map(|()| self.engine.take_orders(node))
+        if let Ok(orders) = applied.map(|()| self.engine.take_orders(node, self.bridges[at].serial))
             && is_answered
         {
             self.obey(at, orders);

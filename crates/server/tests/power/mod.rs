@@ -119,9 +119,10 @@ impl World {
             ready: Vec::new(),
             watts: None,
         };
+        let serial = exchange.serial;
         let applied = self.engine.exchange(now, node, exchange);
         if self.commit() && applied.is_ok() {
-            let orders = self.engine.take_orders(node);
+            let orders = self.engine.take_orders(node, serial);
             if !self.is_unlucky(30) {
                 self.obey(at, orders);
             }

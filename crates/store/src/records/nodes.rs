@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use dandori_model::bridge::Waited;
 use dandori_model::learn::Speed;
-use dandori_model::wire::Traits;
+use dandori_model::wire::{Serial, Traits};
 use dandori_model::{Labels, NodeId, Resources};
 use serde::{Deserialize, Serialize};
 
@@ -18,6 +18,9 @@ pub struct NodeRecord {
     /// From its last hello.
     pub life: Option<String>,
     pub version: String,
+    /// An earlier hello that comes late would deny the runs that have begun since.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last_hello: Option<Serial>,
     pub measured: Option<Measured>,
     /// As its agent last told them.
     pub traits: Traits,
@@ -46,6 +49,7 @@ impl NodeRecord {
             name: name.into(),
             capacity: Resources::default(),
             life: None,
+            last_hello: None,
             version: String::new(),
             measured: None,
             traits: Traits::default(),

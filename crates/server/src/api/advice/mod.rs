@@ -6,9 +6,9 @@ mod options;
 mod ratings;
 
 pub use options::apply;
-use utoipa_axum::routes;
 
 use super::Routes;
+use super::routing::routes;
 
 pub fn routes() -> Routes {
     Routes::new()

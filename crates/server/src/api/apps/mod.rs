@@ -8,10 +8,10 @@ use axum::extract::State;
 use axum::http::StatusCode;
 use dandori_model::Invalid;
 use dandori_model::apps::{APPS, AppDetail, AppFile, AppOrigin, AppRemoval, Application, check_name};
-use utoipa_axum::routes;
 
 use self::sources::Source;
 use super::extract::{Body, Path, Query};
+use super::routing::routes;
 use super::{App, Caller, Routes};
 use crate::audit;
 use crate::failure::{Failure, Result};

@@ -13,9 +13,9 @@ use dandori_model::policy::Definition;
 use dandori_model::swarm::Content;
 use dandori_model::{Invalid, JobId, Launch, Size, check_word};
 use dandori_store::Reader;
-use utoipa_axum::routes;
 
 pub use self::reading::program_of;
+use super::routing::routes;
 use super::{Caller, Routes};
 use crate::driver::Core;
 use crate::failure::{Failure, Result};

@@ -16,8 +16,8 @@ use dandori_model::files::{Hash, MANIFEST_CONTEXT};
 use dandori_model::{JobId, Launch, RunId};
 use tokio::sync::Notify;
 use tokio::time::timeout;
-use utoipa_axum::routes;
 
+use super::routing::routes;
 use super::{Caller, Routes};
 use crate::driver::{Core, now};
 use crate::failure::{Failure, Result};

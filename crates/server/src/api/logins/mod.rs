@@ -12,8 +12,8 @@ use axum::response::{IntoResponse, Response};
 use dandori_model::logins::Visitor;
 use dandori_model::{Invalid, Span};
 use dandori_store::Bearer;
-use utoipa_axum::routes;
 
+use super::routing::routes;
 use super::{App, Caller, Routes};
 use crate::failure::{Failure, Result};
 

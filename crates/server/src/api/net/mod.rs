@@ -10,10 +10,10 @@ use dandori_model::net::{Found, Groups, Query};
 use dandori_model::{Invalid, NodeId, RunId};
 use serde::Serialize;
 use utoipa::ToSchema;
-use utoipa_axum::routes;
 
 pub use self::swarms::Swarms;
 use super::extract::Body;
+use super::routing::routes;
 use super::{App, Caller, Routes};
 use crate::driver::Core;
 use crate::failure::Result;

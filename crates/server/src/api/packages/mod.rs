@@ -12,9 +12,9 @@ use axum::http::StatusCode;
 use dandori_model::packages::{Lock, Wish};
 use dandori_model::{JobId, Submission};
 use dandori_store::Reader;
-use utoipa_axum::routes;
 
 use super::extract::{Body, Path};
+use super::routing::routes;
 use super::{App, Caller, Routes, long_poll_deadline};
 use crate::failure::{Failure, Result};
 use crate::packages::{builds, solve};

@@ -10,9 +10,9 @@ use dandori_model::NodeChange;
 use dandori_model::policy::{LicenseStatus, ProjectStatus, QueueStatus, Reservation, ShareStatus};
 use dandori_model::power::{PoolStatus, PowerChange};
 use dandori_store::Bearer;
-use utoipa_axum::routes;
 
 use super::extract::{Body, Path};
+use super::routing::routes;
 use super::{App, Caller, Routes, users};
 use crate::audit;
 use crate::failure::{Failure, Result};

@@ -14,11 +14,11 @@ use dandori_model::steps::{
 use dandori_model::{Invalid, JobId, NodeId, RunId, State as JobState, limits};
 use relay::Visit;
 use tokio::time::Instant;
-use utoipa_axum::routes;
 
 pub use relay::Relay;
 
 use super::extract::{Body, Query};
+use super::routing::routes;
 use super::{App, Caller, Routes, long_poll_deadline};
 use crate::engine::Engine;
 use crate::failure::{Failure, Result};

@@ -6,14 +6,13 @@ mod log;
 mod people;
 mod tokens;
 
-use utoipa_axum::routes;
-
 pub use access::{Access, change};
 pub use joins::join;
 pub use people::present;
 pub use tokens::{Terms, describe, issue, may_manage, mint, reach, view};
 
 use super::Routes;
+use super::routing::routes;
 
 pub fn routes() -> Routes {
     Routes::new()

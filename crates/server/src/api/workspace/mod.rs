@@ -12,10 +12,10 @@ use dandori_store::Reader;
 use dandori_store::workspace::EntryRecord;
 pub use quota::Claims;
 pub use read::inputs;
-use utoipa_axum::routes;
 pub use write::copy;
 
 use super::Routes;
+use super::routing::routes;
 use crate::failure::{Failure, Result};
 
 pub fn routes() -> Routes {
