@@ -10,8 +10,8 @@ use dandori_model::Pin;
 use dandori_model::access::{Address, LoginToken};
 
 use crate::host::detach::{self, Outcome};
-use crate::host::{Home, Login, Mark, Origin, UpFlags};
-use crate::output::note;
+use crate::host::{Home, Login, Mark, Origin, UpFlags, allegiance};
+use crate::output::{note, words};
 
 /// An outage shorter than this is not worth a line.
 const QUIET_OUTAGE: Duration = Duration::from_secs(2);
@@ -98,7 +98,7 @@ impl Connection {
                 let home = Home::find()?;
                 match Login::chosen(&home)? {
                     Some(chosen) => named(chosen.client(token.as_deref())?),
-                    None => Self::to_own(home, token),
+                    None => refuse_on_node(&home).and_then(|()| Self::to_own(home, token)),
                 }
             }
         }
@@ -204,15 +204,23 @@ fn saved_pin(url: &str) -> Option<Pin> {
     chosen.into_iter().chain(own).find(|(saved, _)| is_among(url, saved))?.1
 }
 
+fn refuse_on_node(home: &Home) -> Result<()> {
+    match allegiance::other_server(home)? {
+        Some(url) if Mark::Server.holder(home)?.is_none() => bail!(
+            "this machine is a node of another server, at {}; use that one with `dandori login`, or with DANDORI_URL \
+             and DANDORI_TOKEN",
+            words::safe(&url)
+        ),
+        _ => Ok(()),
+    }
+}
+
 fn start_if_ours(home: &Home) -> Result<()> {
+    // A second queue on a machine that works for another server would take the same cores twice.
+    refuse_on_node(home)?;
     let flags = match Login::load(home)?.map(|login| login.origin) {
         Some(Origin::Up(flags)) => flags,
         Some(Origin::Server) => return Ok(()),
-        // A second queue on a machine that works for another server would take the same cores twice.
-        None if Mark::Agent.holder(home)?.is_some() && Mark::Server.holder(home)?.is_none() => bail!(
-            "this machine is a node of another server; use that one with `dandori login`, or with DANDORI_URL \
-             and DANDORI_TOKEN"
-        ),
         None => UpFlags::default(),
     };
     if let Outcome::Started = detach::ensure_up(home, &flags)? {

@@ -1,7 +1,7 @@
 //! Starting and stopping: `up`, `down`, `server`, `agent` and homes.
 
 use std::io::ErrorKind;
-use std::net::TcpListener;
+use std::net::{TcpListener, TcpStream};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
@@ -48,6 +48,46 @@ fn down_leaves_jobs_running_and_the_next_start_has_the_same_flags() {
     assert_eq!(cluster.logs(id), "done\n");
     let nodes = cluster.json("nodes");
     assert_eq!((nodes.as_array().unwrap().len(), &nodes[0]["cpus"]), (1, &json!(3)));
+}
+
+#[test]
+fn a_start_by_hand_says_which_flags_it_has_dropped() {
+    let cluster = Cluster::new();
+    cluster.dandori("up --detach --listen 127.0.0.1:0 --retention 90d").ok();
+    cluster.dandori("down").ok();
+    cluster.dandori("up --detach").ok().says("without last time's --retention;");
+}
+
+#[test]
+fn a_machine_that_has_joined_another_server_does_not_start_its_old_one() {
+    let (own, other) = (Cluster::new(), Cluster::new());
+    own.dandori("up --detach --listen 127.0.0.1:0").ok();
+    own.dandori("down").ok();
+    let _server = other.start_server("");
+    let mut agent = own.spawn(&format!("agent --name moved --join {}", other.dandori("node token").ok().text().trim()));
+    other.await_node("moved", "up");
+    agent.stop();
+    for command in ["run -- true", "status"] {
+        own.dandori(command).exits_badly().says("node of another server");
+    }
+    own.dandori("service install --print").ok().prints(" agent");
+    own.dandori("up --detach").ok().says("now leaves it");
+    own.dandori("run -- true").ok();
+}
+
+#[test]
+fn connections_past_the_limit_on_open_files_wait_and_the_server_goes_on() {
+    let cluster = Cluster::new();
+    let server = cluster.spawn_shell("ulimit -Sn 100; ulimit -Hn 400; exec dandori server --listen 127.0.0.1:0");
+    eventually("the server answers", || cluster.dandori("status"), |status| status.status.success());
+    let address = cluster.login()["url"].as_str().unwrap().replace("http://", "");
+    let connect = |count| Vec::from_iter((0..count).map(|_| TcpStream::connect(&address).unwrap()));
+    let _past_the_soft_limit = connect(200);
+    let id = cluster.submit("-- true");
+    let past_the_hard_limit = connect(200);
+    eventually("it says why they wait", || server.stderr(), |log| log.contains("only 400 files open"));
+    drop(past_the_hard_limit);
+    assert_eq!(cluster.job(id)["state"], "queued");
 }
 
 #[test]

@@ -160,3 +160,8 @@ fn a_replay_compares_the_waits_of_each_mark() {
     let [urgent, flexible, unmarked] = [0, 1, 2].map(|mark| waits[mark]["ratio"].as_f64().unwrap());
     assert!(urgent < 0.7 && flexible > 1.0 && unmarked == 1.0, "{waits:#}");
 }
+
+#[test]
+fn a_span_without_its_equals_sign_is_explained() {
+    Cluster::new().dandori("submit --urgent 2h figure.sh").fails(1, "value of --urgent, join the two with =");
+}

@@ -165,11 +165,6 @@ impl Cluster {
         self.folder.path()
     }
 
-    /// A client with connections of its own.
-    pub fn connect(&self) -> Result<Client> {
-        connect(self.folder(), None)
-    }
-
     pub fn connect_at(&self, url: &str) -> Result<Client> {
         connect(self.folder(), Some(url))
     }

@@ -11,7 +11,7 @@ use serde::Serialize;
 
 use super::service;
 use crate::connection::Connection;
-use crate::host::{Home, Login, Mark, ServerFlags};
+use crate::host::{Home, Login, Mark, ServerFlags, allegiance};
 use crate::output::{self, Format, say, words};
 
 const LITTLE_ROOM: Size = Size::mib(1024);
@@ -62,8 +62,8 @@ pub fn doctor(format: Format) -> Result<ExitCode> {
     report.check_home(&home)?;
     if let Err(error) = report.check_cluster() {
         // A machine that only runs an agent need have no login.
-        let is_bare_node = home.agent_folder().exists()
-            && matches!((Login::load(&home), Login::chosen(&home)), (Ok(None), Ok(None)));
+        let is_bare_node =
+            matches!((allegiance::other_server(&home), Login::chosen(&home)), (Ok(Some(_)), Ok(None)));
         match is_bare_node {
             true => report.add(Level::Advice, "to check the cluster from here too, use `dandori login`"),
             false => report.add(Level::Problem, format!("{error:#}")),
@@ -132,7 +132,8 @@ impl Report {
             None => {}
         }
         if is_node && Mark::Agent.holder(home)?.is_none() {
-            let command = if is_server { "dandori up --detach` or `dandori agent" } else { "dandori agent" };
+            let is_own = is_server && matches!(allegiance::other_server(home), Ok(None));
+            let command = if is_own { "dandori up --detach` or `dandori agent" } else { "dandori agent" };
             self.add(Level::Problem, format!("this machine's agent does not run; start it with `{command}`"));
         }
         if !service::is_installed() {

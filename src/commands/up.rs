@@ -1,5 +1,6 @@
 //! `up` and `down`.
 
+use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
@@ -13,7 +14,7 @@ use rustix::process::{Signal, kill_process};
 use super::daemons::{OwnServer, StopOnSignal, configure};
 use crate::connection::Connection;
 use crate::host::detach::{self, Outcome};
-use crate::host::{Home, Login, Mark, Origin, UpFlags, logger};
+use crate::host::{Home, Login, Mark, Origin, UpFlags, allegiance, logger};
 use crate::output::{self, say, words};
 
 /// The agent uses it at once.
@@ -39,7 +40,30 @@ pub fn up(up: Up) -> Result<()> {
             words::safe(&chosen.url)
         ));
     }
+    if matches!(Mark::Server.holder(&home), Ok(None)) {
+        warn_of_changes(&home, &up.flags);
+    }
     if up.detach { in_background(home, &up.flags) } else { in_foreground(&home, up.flags) }
+}
+
+/// What is different from last time, and may not be meant.
+fn warn_of_changes(home: &Home, flags: &UpFlags) {
+    if let Ok(Some(url)) = allegiance::other_server(home) {
+        output::warn(format!("this machine was a node of {}, and now leaves it", words::safe(&url)));
+    }
+    let Ok(Some(Login { origin: Origin::Up(last), .. })) = Login::load(home) else { return };
+    let names = |flags: &UpFlags| -> BTreeSet<_> {
+        flags.arguments().iter().filter_map(|word| word.split('=').next().map(String::from)).collect()
+    };
+    let is_remembered = |name: &String| ["--listen", "--cpus", "--memory"].contains(&name.as_str());
+    let dropped = Vec::from_iter((&names(&last) - &names(flags)).into_iter().filter(|it| !is_remembered(it)));
+    if !dropped.is_empty() {
+        output::warn(format!(
+            "it starts without last time's {}; to keep a flag, put it in {}",
+            dropped.join(" and "),
+            home.settings_file().display()
+        ));
+    }
 }
 
 fn in_foreground(home: &Home, flags: UpFlags) -> Result<()> {

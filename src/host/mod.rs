@@ -1,5 +1,6 @@
 //! What dandori keeps and runs on this machine: its folders, locks, login, settings and background process.
 
+pub mod allegiance;
 pub mod detach;
 mod home;
 mod lock;

@@ -13,6 +13,8 @@ use super::{UTF8_MARK, is_utf16, read_up_to};
 use crate::host::is_executable;
 use crate::output::{warn, words};
 
+/// Such a flag takes the next word for the script.
+const VALUE_IS_OPTIONAL: [&str; 4] = ["--urgent", "--flexible", "--retry-with-more", "--checkpoint"];
 /// What scripts that `/bin/sh` cannot run are commonly called.
 const OTHER_LANGUAGES: [&str; 7] = ["py", "R", "r", "jl", "pl", "rb", "js"];
 
@@ -29,6 +31,10 @@ pub fn from_words(words: Vec<OsString>, staged_from: Option<&PathBuf>) -> Result
             let search = std::env::var_os("PATH").unwrap_or_default();
             if is_program(path.as_os_str(), &search, Path::new(".")) {
                 return Ok(Program::Command(words));
+            }
+            let flag = std::env::args_os().rev().nth(words.len()).unwrap_or_default();
+            if let Some(flag) = flag.to_str().filter(|flag| VALUE_IS_OPTIONAL.contains(flag)) {
+                bail!("there is no script or program {name} here; if it is the value of {flag}, join the two with =");
             }
             bail!(
                 "there is no script or program {name} here; to run a program that only the nodes have, put -- \

@@ -1,6 +1,9 @@
 //! What needs the script, the style sheet or a browser's own rules.
 
+use std::time::Duration;
+
 use anyhow::Result;
+use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use super::{crawl, lively};
@@ -201,4 +204,24 @@ fn switch_theme(browser: &Browser, url: &str) -> Result<()> {
     browser.click("#menu")?;
     browser.click("#theme")?;
     browser.open(url)
+}
+
+#[test]
+#[ignore = "needs Chromium: tests/rigs/with-browser"]
+fn an_upload_whose_server_stalls_for_a_minute_is_waited_for() -> Result<()> {
+    let cluster = Cluster::new();
+    let server = cluster.start_server("");
+    let (browser, _) = logged_in(&cluster)?;
+    go_to(&browser, "Files")?;
+    let contents = "a line of results\n".repeat(10_000);
+    cluster.write("results.txt", &contents);
+    server.signal(Signal::STOP);
+    let chosen = browser.type_into("#upload", cluster.path("results.txt").to_str().unwrap());
+    std::thread::sleep(Duration::from_secs(60));
+    server.signal(Signal::CONT);
+    chosen.and_then(|()| browser.await_text("main tbody", "results.txt"))?;
+    assert_eq!(errors(&browser)?, json!([]));
+    cluster.dandori("workspace get results.txt --to back").ok();
+    assert_eq!(cluster.read("back/results.txt"), contents);
+    Ok(())
 }

@@ -29,6 +29,11 @@ impl Identity {
         folder.join(Self::FILE).exists()
     }
 
+    /// Of the server that the agent in this folder has joined.
+    pub fn url_in(folder: &Path) -> Option<String> {
+        Some(load::<Self>(&folder.join(Self::FILE)).ok()??.url)
+    }
+
     /// The saved one, where it will do. Otherwise the agent joins, by default as the host's name and `suffix`.
     pub fn establish(
         folder: &Path,

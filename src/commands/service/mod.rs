@@ -12,7 +12,7 @@ use self::unit::Unit;
 use crate::BadUsage;
 use crate::cli::{Cli, examples};
 use crate::connection::variable;
-use crate::host::{DATABASE_VARIABLE, Home, Login, Mark, Origin};
+use crate::host::{DATABASE_VARIABLE, Home, Login, Mark, Origin, allegiance};
 use crate::output::{self, note, warn};
 
 /// They decide where the home is, and which programs and authorities are found.
@@ -110,6 +110,7 @@ impl Which {
     fn resolve(&self, home: &Home) -> Result<(Daemon, Scope)> {
         let last = match Login::load(home)?.map(|login| login.origin) {
             Some(Origin::Server) => Daemon::Server,
+            _ if allegiance::other_server(home)?.is_some() => Daemon::Agent,
             None if home.agent_folder().exists() => Daemon::Agent,
             Some(Origin::Up(_)) | None => Daemon::Up,
         };
