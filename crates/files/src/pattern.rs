@@ -5,8 +5,11 @@ use std::os::unix::ffi::OsStrExt;
 
 use anyhow::{Result, anyhow, bail};
 use dandori_model::files::{EntryKind, Manifest};
-use dandori_model::{JobId, OsText};
-use globset::{GlobBuilder, GlobMatcher};
+use dandori_model::{JobId, OsText, limits};
+use globset::{GlobBuilder, GlobMatcher, GlobSet};
+
+/// Of a pattern with its numbers and its line filled in. No path is nearly so long.
+const FILLED_BYTES: usize = 4 * limits::PATH_BYTES;
 
 #[derive(Debug)]
 pub struct Patterns(pub(crate) Vec<Pattern>);
@@ -113,6 +116,11 @@ impl Pattern {
                 "{written:?} leads out of the job's scratch folder; write a path inside it, like out/*.csv"
             );
         }
+        if written.len() + written.matches("{}").count() * line.map_or(0, |line| line.0.len()) > FILLED_BYTES
+        {
+            let shown: String = written.chars().take(80).collect();
+            bail!("the pattern {shown:?} is too long for a path once it is filled in; name files by %a");
+        }
         let filled = |line: &str| written.replace("{}", line);
         let (text, glob) = match line.map(OsText::lossy) {
             Some(line) => (filled(&line), filled(&Patterns::escape(&line))),
@@ -173,6 +181,10 @@ impl Step {
             return Ok(Self::Name(text.into()));
         }
         let glob = GlobBuilder::new(text).backslash_escape(true).empty_alternates(true).build()?;
+        // Braces may nest too deep to compile. A set reports that, where a matcher panics.
+        if text.contains('{') {
+            GlobSet::new([&glob])?;
+        }
         Ok(Self::Wild { glob: glob.compile_matcher(), sees_hidden: text.starts_with('.') })
     }
 

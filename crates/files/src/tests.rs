@@ -143,6 +143,15 @@ fn patterns_match_as_in_a_shell() {
     assert!(Patterns::new(&["caf*".into()], None).unwrap().matches(b"caf\xe9\n"));
 }
 
+#[test]
+fn a_pattern_too_large_to_compile_is_refused() {
+    let line = OsText(vec![b'a'; 100_000]);
+    assert!(
+        Patterns::new(&["*{}{}{}{}{}".into()], Some(&line)).unwrap_err().to_string().contains("too long")
+    );
+    assert!(Patterns::new(&["{a,b".repeat(95) + &"}".repeat(95)], None).is_err());
+}
+
 /// Stages a file whose pieces are each 100 of one byte, and says how many were fetched.
 fn stage(folder: &Path, limit: u64, pieces: &[u8]) -> u32 {
     let (cache, fetched) = (Cache::new(folder, Some(Size(limit))), AtomicU32::new(0));
