@@ -8,6 +8,10 @@ use zip::ZipArchive;
 use crate::read::{Row, Sheet};
 use crate::{Error, MAX_BYTES};
 
+/// Of the elements that are open at once. Spreadsheets write far fewer.
+const MOST_OPEN: usize = 32;
+const MOST_OPEN_ATTRIBUTES: usize = 128;
+
 type Archive<'a> = ZipArchive<Cursor<&'a [u8]>>;
 
 pub fn read(bytes: &[u8]) -> Result<Sheet, Error> {
@@ -19,7 +23,7 @@ pub fn read(bytes: &[u8]) -> Result<Sheet, Error> {
     for cells in named(parse(&xml)?.root(), "row") {
         line = cells.attribute("r").and_then(|line| line.parse().ok()).unwrap_or(line.saturating_add(1));
         let (mut row, mut column) = (Row::new(line), 0_usize);
-        for cell in named(cells, "c") {
+        for cell in cells.children().filter(|node| node.tag_name().name() == "c") {
             column = cell.attribute("r").and_then(column_index).unwrap_or(column);
             let value = named(cell, "v").find_map(|value| value.text()).unwrap_or_default();
             match cell.attribute("t") {
@@ -73,7 +77,41 @@ fn part(archive: &mut Archive, path: &str) -> Result<String, Error> {
 }
 
 fn parse(xml: &str) -> Result<Document<'_>, Error> {
+    check_nesting(xml)?;
     Document::parse(xml).map_err(Error::unreadable)
+}
+
+/// Reading takes time with the square of the depth, and of the attributes and namespaces in scope.
+fn check_nesting(mut xml: &str) -> Result<(), Error> {
+    let mut open = Vec::new();
+    while let Some((_, tag)) = xml.split_once('<') {
+        let unparsed = [("!--", "-->"), ("![CDATA[", "]]>"), ("?", "?>")];
+        if let Some((inside, end)) =
+            unparsed.iter().find_map(|(start, end)| Some((tag.strip_prefix(start)?, end)))
+        {
+            xml = inside.split_once(end).unwrap_or_default().1;
+            continue;
+        }
+        let (mut quote, mut attributes) = (None, open.last().copied().unwrap_or(0));
+        let end = tag.bytes().position(|byte| {
+            match (quote, byte) {
+                (None, b'"' | b'\'') => (quote, attributes) = (Some(byte), attributes + 1),
+                _ if quote == Some(byte) => quote = None,
+                _ => {}
+            }
+            quote.is_none() && byte == b'>'
+        });
+        Error::check_size(open.len(), MOST_OPEN, "elements inside each other")?;
+        Error::check_size(attributes, MOST_OPEN_ATTRIBUTES, "attributes around one element")?;
+        let inside;
+        (inside, xml) = tag.split_at(end.unwrap_or(tag.len()));
+        if inside.starts_with('/') {
+            open.pop();
+        } else if !inside.ends_with('/') {
+            open.push(attributes);
+        }
+    }
+    Ok(())
 }
 
 fn named<'a, 'x>(within: Node<'a, 'x>, name: &'static str) -> impl Iterator<Item = Node<'a, 'x>> {

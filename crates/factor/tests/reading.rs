@@ -78,6 +78,14 @@ fn sizes_past_the_limits_are_refused() {
     }
 }
 
+#[test]
+fn a_workbook_that_would_take_hours_to_read_is_refused() {
+    let is_too_large = |rows: String| matches!(Table::read(&workbook(&rows)), Err(Error::TooLarge { .. }));
+    assert!(is_too_large("<row><!--</row>-->".repeat(100) + &"</row>".repeat(100)));
+    assert!(is_too_large(format!("<row {}/>", String::from_iter((0..200).map(|n| format!("a{n}='>' "))))));
+    assert!(!is_too_large("<row r='1'><c r='A1'/><![CDATA[<a>]]></row>".repeat(200)));
+}
+
 proptest! {
     #[test]
     fn the_way_a_table_is_saved_does_not_change_it(
