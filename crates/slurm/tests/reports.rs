@@ -87,6 +87,12 @@ fn sacct_reports_on_the_period_of_slurms_manual() {
     }
 }
 
+#[test]
+fn columns_cannot_be_multiplied_without_end() {
+    let refusal = Sacct::read(words(&"-o all ".repeat(100)), &setting()).err().unwrap();
+    assert!(refusal.to_string().contains("at most 1000 columns"));
+}
+
 #[rustfmt::skip]
 const PIECES: &[&str] = &[
     " -o ", " -O ", " -S ", " -j ", " -t ", " -s ", " -l ", " -n ", " -N ", " --units=", " show ", " update ", " hold ",

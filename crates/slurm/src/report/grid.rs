@@ -3,6 +3,9 @@
 use super::layout::{WIDEST, fit};
 use super::options::{Result, items, stop};
 
+/// Each `all` adds every field again.
+const MOST_COLUMNS: usize = 1000;
+
 #[derive(Debug, Clone, Default)]
 pub struct Grid {
     /// The header and the width, which is negative where it is justified to the left.
@@ -39,6 +42,9 @@ impl Grid {
                 Some(at) if !wanted.is_empty() => &fields[at..=at],
                 _ => stop!("Invalid field requested: \"{name}\""),
             };
+            if self.columns.len() + found.len() > MOST_COLUMNS {
+                stop!("a table has at most {MOST_COLUMNS} columns");
+            }
             self.columns
                 .extend(found.iter().map(shape).map(|(header, usual)| (header, width.unwrap_or(usual))));
             chosen.extend(found);

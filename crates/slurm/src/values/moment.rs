@@ -19,10 +19,12 @@ const NAMED_HOURS: [(&str, i8); 5] =
     [("midnight", 0), ("elevenses", 11), ("noon", 12), ("fika", 15), ("teatime", 16)];
 const UNITS: [(&str, i64); 5] =
     [("second", 1), ("minute", 60), ("hour", 3600), ("day", 86_400), ("week", 604_800)];
+/// Every place to cut a text into a day and a time is tried, so it must be short.
+const MOST_BYTES: usize = 100;
 
 /// `now+2hours`, `16:00`, `4:00pm`, `noon`, `tomorrow`, `01/31`, `013130`, `2030-01-31T09:00` and their like.
 pub fn moment(text: &str, now: &ZonedDateTime, lean: Lean) -> Option<Moment> {
-    let text = text.trim().to_ascii_lowercase();
+    let text = Some(text.trim()).filter(|text| text.len() <= MOST_BYTES)?.to_ascii_lowercase();
     if let Some(offset) = text.strip_prefix("now") {
         let now = Moment::from(now.timestamp());
         return match offset.trim_start().split_at_checked(1) {

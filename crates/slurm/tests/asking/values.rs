@@ -82,6 +82,7 @@ fn moments_take_slurms_many_forms() {
     for text in ["", "soon", "now+", "now+1h", "nowé", "25:00", "13pm", "2030-02-30", "5"] {
         assert_eq!(read(text, Lean::Future), None, "{text}");
     }
+    assert_eq!(values::moment(&format!("noon{}today", " ".repeat(100_000)), &now(), Lean::Future), None);
 }
 
 #[test]
