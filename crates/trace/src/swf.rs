@@ -65,7 +65,7 @@ fn job(line: &str, gathered: &mut Gathered) -> Result<Option<PastJob>> {
         refuse!("{} is not a job number", whole(1));
     }
     let submitted = values::moment("the submit time", whole(2))?;
-    let started = submitted + values::span("the wait", whole(3).max(0.0))?;
+    let started = values::moment("the start", whole(2) + whole(3).max(0.0))?;
     let seconds = values::span("the run time", run)?;
     // Use is an average over the processors that the job was given, which may be more than it asked for.
     let allocated = positive(5).unwrap_or(cpus);

@@ -51,3 +51,12 @@ fn an_export_keeps_what_the_format_has_room_for() {
     dandori_trace::write_swf(&[log.jobs[1].clone(), log.jobs[0].clone()], &mut file).unwrap();
     assert_eq!(read(str::from_utf8(&file).unwrap()), log);
 }
+
+#[test]
+fn an_export_reads_back_however_long_a_job_waited() {
+    let log = read("JobID|State|Submit|Start|End\n1|COMPLETED|1000000000|1900000000|1900000060");
+    let mut file = Vec::new();
+    dandori_trace::write_swf(&log.jobs, &mut file).unwrap();
+    let again = &read(str::from_utf8(&file).unwrap()).jobs[0];
+    assert_eq!(again.started - again.submitted, log.jobs[0].started - log.jobs[0].submitted);
+}
