@@ -7,6 +7,14 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 #[test]
+fn every_name_in_a_list_of_hosts_keeps_to_the_limit() {
+    let stem = "n".repeat(254);
+    assert!(hosts::expand(&format!("{stem}[9-10]")).is_ok());
+    assert!(hosts::expand(&format!("{stem}[9-10]x")).is_err());
+    assert!(hosts::expand(&format!("{stem}[9-100]")).is_err());
+}
+
+#[test]
 fn file_patterns_follow_slurms_table() {
     let script =
         FileNaming { job: JobId(73), name: "fit", user: "ann", node: "n1.lab", ..FileNaming::default() };

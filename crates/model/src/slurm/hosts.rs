@@ -56,6 +56,7 @@ fn expand_one(part: &str, room: usize) -> Result<Vec<String>, Invalid> {
         Invalid(format!("{shown:?} is not a list of hosts; write it like a,b or n[01-03,7]"))
     };
     let too_many = || Invalid(format!("a list of hosts names at most {}", limits::NODES));
+    let longest = |texts: &[String]| texts.iter().map(String::len).max().unwrap_or(0);
     let (mut names, mut rest) = (vec![String::new()], part);
     while !rest.is_empty() {
         let (text, mut numbers) = (rest.split('[').next().unwrap_or(rest), Vec::new());
@@ -78,7 +79,7 @@ fn expand_one(part: &str, room: usize) -> Result<Vec<String>, Invalid> {
             return Err(malformed());
         } else if names.len() * numbers.len() > room {
             return Err(too_many());
-        } else if names[0].len() + text.len() > limits::NAME_BYTES {
+        } else if longest(&names) + text.len() + longest(&numbers) > limits::NAME_BYTES {
             refuse!("the name of a host is at most {} bytes", limits::NAME_BYTES);
         }
         names =
