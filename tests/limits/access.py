@@ -1,8 +1,24 @@
 """users.md, monitoring.md and apps.md."""
 
+import sqlite3
+from contextlib import closing
+
 from table import *
 
 PASSWORD = "a good password"
+
+
+def all_users_but_one(rig):
+    """So many requests would take minutes, so one user's row is copied in the database."""
+    add_user(rig, 0).must()
+    with closing(sqlite3.connect(rig.home / "server/dandori.db", timeout=60)) as database, database:
+        columns = ",".join(it[1] for it in database.execute("PRAGMA table_info(users)") if it[1] != "name")
+        copy = f"INSERT INTO users (name, {columns}) SELECT ?, {columns} FROM users WHERE name = 'u0'"
+        database.executemany(copy, zip(names(100_000 - 3, "copy")))
+
+
+def add_user(rig, number):
+    return rig.cli("user", "add", f"u{number}", "--account", "nobody")
 
 
 def password(rig, length):
@@ -90,7 +106,7 @@ def site_apps(rig, number):
 
 
 LIMITS = [
-    count("users", 100_000, lambda rig, n: ("POST", "users", {"name": f"u{n}"}), taken=1, **large(cpu=40)),
+    Limit("users", 100_000, add_user, far=None, prepare=all_users_but_one, **large()),
     Limit("user-name", 64, lambda rig, n: rig.cli("user", "add", text(n), "--account", "nobody")),
     count("tokens", 1000, lambda rig, n: ("POST", "tokens", {}), taken=1, **large()),
     count("join-tokens", 1000, lambda rig, n: ("POST", "invitations", {"valid_for": 3600}), **large()),

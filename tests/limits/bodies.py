@@ -24,6 +24,10 @@ def input_end(rig, end):
     return rig.api("PUT", f"jobs/{number}/input?offset={end - 1}", b"x")
 
 
+def wait_for(targets):
+    return {"select": {"targets": targets}, "timeout": 0}
+
+
 def ids(path, make):
     def attempt(rig, number):
         array = new_job(rig, tasks={"array": f"1-{number}"})
@@ -33,7 +37,7 @@ def ids(path, make):
 
 
 def short_ids(rig, number):
-    return rig.post("waits", with_list({"select": {"targets": "LIST"}, "timeout": 0}, str(new_job(rig)), number))
+    return rig.post("waits", with_list(wait_for("LIST"), str(new_job(rig)), number))
 
 
 def rows(rig, asked):
@@ -71,7 +75,7 @@ LIMITS = [
     Limit("piece-of-input", M, piece, "1M"),
     Limit("forwarded-input-declared", 16 * G, input_end, "16G", far=2**64 - 1),
     Limit("key", 128, lambda rig, n: rig.post("jobs", job(key=text(n)))),
-    Limit("ids-of-a-wait", 10**6, ids("waits", lambda it: {"select": {"targets": it}, "timeout": 0}), far=None, **large()),
+    Limit("ids-of-a-wait", 10**6, ids("waits", wait_for), far=None, **large()),
     Limit("ids-of-a-listing", 10**6, ids("listings", lambda it: {"ids": it}), far=None, **large()),
     # The farthest is as many as a body can hold.
     Limit("ids-of-one-digit", 10**6, short_ids, far=8_000_000, **large()),

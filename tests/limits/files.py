@@ -14,11 +14,11 @@ def entries(rig, number):
     return rig.post("files", {"entries": [entry(f"{it:07}") for it in range(number)]})
 
 
-def declared(size):
+def declared(rig, size):
     """The manifest of one file, whose pieces are never sent."""
     sizes = [min(8 * M, size - start) for start in range(0, size, 8 * M)]
     pieces = [{"hash": f"{place:064x}", "size": it} for place, it in enumerate(sizes)]
-    return {"entries": [entry("f", {"file": size})], "pieces": pieces}
+    return rig.post("files", {"entries": [entry("f", {"file": size})], "pieces": pieces})
 
 
 def manifest_body(rig, size):
@@ -121,7 +121,8 @@ def folders(rig, number):
 
 LIMITS = [
     Limit("entries", 250_000, entries, far=1_000_000, **large(512 * M)),
-    Limit("contents-declared", 2 * T, lambda rig, n: rig.post("files", declared(n)), "2T", far=5 * T, **large(cpu=10)),
+    # At the limit, the disk must have room for it.
+    Limit("contents-declared", None, declared, "2T", 2 * T + 1, 5 * T, **large(512 * M)),
     Limit("list-as-json", 64 * M, manifest_body, "64M", far=T, **large(512 * M)),
     Limit("path-names", 64, manifest_path(deep)),
     Limit("path-name-bytes", 255, manifest_path(lambda n: [text(n)])),

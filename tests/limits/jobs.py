@@ -86,11 +86,17 @@ def each_line(rig, lines):
 
 
 def lines_of(width):
-    return lambda rig, size: each_line(rig, (b"x" * (width - 1) + b"\n") * ((size - 2) // width) + b"x" * ((size - 2) % width + 2))
+    """The last line has no newline, and takes what is left."""
+
+    def attempt(rig, size):
+        whole, rest = divmod(size - 2, width)
+        return each_line(rig, (b"x" * (width - 1) + b"\n") * whole + b"x" * (rest + 2))
+
+    return attempt
 
 
-def endless(*words):
-    return lambda rig, _: rig.cli("submit", *words, stdin="/dev/zero")
+def lines_from(rig, path):
+    return rig.cli("submit", "--each-line", "-", "--", "true", stdin=path)
 
 
 LIMITS = [
@@ -130,7 +136,7 @@ LIMITS = [
     Limit("constraint", 256, lambda rig, n: sbatch(rig, "--constraint", "&".join(names(n, "f")))),
     Limit("constraint-multiplied", (8, 16), multiplied, "256", past=(3, 43), far=(5000, 5000)),
     Limit("sbatch-overlapping-indices", 1_000_000, overlapping, far=100_000_000, **large()),
-    Limit("scancel-tasks", 1_000_000, scancel, far=100_000_000, **large(512 * M)),
+    Limit("scancel-tasks", 1_000_000, scancel, far=100_000_000, **large(cpu=15)),
     Limit("array-tasks", 100_000_000, array, far=2**32 - 1),
     Limit("array-tasks-by-sbatch", 100_000_000, lambda rig, n: sbatch(rig, f"--array=1-{n}")),
     Limit("array-index", 2**32 - 1, flag("--array"), far=10**30),
@@ -138,5 +144,5 @@ LIMITS = [
     Limit("each-line-one", 120 * K, lambda rig, n: each_line(rig, b"x" * n), "120K"),
     Limit("each-line-all", 128 * M, lines_of(K), "128M", far=None, **large(G, 10)),
     Limit("each-line-all-of-one-byte", 128 * M, lines_of(2), "128M", far=None, **large(G, 15)),
-    Limit("each-line-endless", None, endless("--each-line", "-", "--", "true"), "128M", "/dev/zero", None, **large(512 * M)),
+    Limit("each-line-endless", None, lines_from, "128M", "/dev/zero", None, **large(512 * M)),
 ]

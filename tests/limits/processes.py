@@ -36,8 +36,6 @@ class Launcher:
     """Runs commands from a process that stays small, since a child's peak memory starts at its parent's size."""
 
     def __init__(self):
-        # Orphans come to this process, so that `end_descendants` finds them.
-        ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
         self.pipe, other = multiprocessing.Pipe()
         self.pid = os.fork()
         if self.pid == 0:
@@ -52,7 +50,8 @@ class Launcher:
     @staticmethod
     def wait_for(child):
         signal.signal(signal.SIGALRM, lambda *_: os.kill(child.pid, signal.SIGKILL))
-        signal.alarm(PATIENCE)
+        # The attempt as a whole has longer, so that this answer is always read.
+        signal.alarm(PATIENCE // 2)
         _, status, usage = os.wait4(child.pid, 0)
         signal.alarm(0)
         child.returncode = os.waitstatus_to_exitcode(status)
@@ -87,6 +86,11 @@ def reset_peak(pid):
 def has_ended(pid):
     """It is not reaped, so its CPU time can still be read."""
     return os.waitid(os.P_PID, pid, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+
+
+def adopt_orphans():
+    """So that `end_descendants` finds them."""
+    ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 
 
 def children():

@@ -62,18 +62,15 @@ def wait_until(holds, what):
 class Rig:
     """The server starts at its first use, and the agent when a limit asks for it."""
 
-    def __init__(self, binary, launcher):
+    def __init__(self, binary, launcher, parent):
         self.binary, self.launcher = binary, launcher
-        self.root = Path(tempfile.mkdtemp(prefix="dandori-limits-"))
+        self.root = Path(tempfile.mkdtemp(dir=parent))
         self.home, self.folder = self.root / "home", self.root / "work"
         # The only place that the server may post to. Nothing listens there.
         self.hooks = socket.socket()
         self.hooks.bind(("127.0.0.1", 0))
         self.hook_url = f"http://127.0.0.1:{self.hooks.getsockname()[1]}/"
         self.daemons, self.login, self.last_used = {}, None, 0
-
-    def remove(self):
-        shutil.rmtree(self.root, ignore_errors=True)
 
     def begin(self, limit):
         self.limit = limit

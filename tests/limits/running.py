@@ -3,7 +3,7 @@
 import shutil
 import time
 
-from rig import wait_until
+from rig import Answer, wait_until
 from table import *
 
 
@@ -81,6 +81,10 @@ def parcel(run, step, *command):
     return {"from": {"step": step, "to": {"run": run, "place": 0}}, "number": 0, "frames": [start]}
 
 
+def call_worker(rig, run, step):
+    rig.post("steps/collect", {"by": parcel(run, step)["from"], "number": 0, "wait": True}).must()
+
+
 def in_a_job(attempt):
     def within(rig, value):
         number, run = running_job(rig)
@@ -99,32 +103,27 @@ def step_command(rig, number, run, size):
 
 
 def step_request(rig, number, run, size):
-    return rig.post("steps/send", padded(parcel(run, size, "true"), size))
+    connection = rig.connect()
+    rig.send(connection, "POST", "steps/send", padded(parcel(run, size, "true"), size))
+    call_worker(rig, run, size)
+    return rig.receive(connection)
 
 
-def open_steps(rig, number, run, steps):
-    """A step is open while the server holds a request of it, so each caller waits for more from its `sleep`."""
-    callers = []
-
-    def open_step(step):
-        end, connection = parcel(run, step)["from"], rig.connect()
-        for path, body in [
-            ("steps/send", parcel(run, step, "sleep", "600")),
-            ("steps/collect", {"by": end, "number": 0, "wait": True}),
-        ]:
-            rig.send(connection, "POST", path, body)
-            if not (answer := rig.receive(connection)).ok:
-                return answer
-        rig.send(connection, "POST", "steps/collect", {"by": end, "number": 1, "wait": True})
-        callers.append(connection)
-        return answer
-
-    for step in range(1, steps):
-        open_step(step).must()
-    answer = open_step(steps)
-    for connection in callers:
-        connection.close()
-    return answer
+def open_steps(rig, steps):
+    """Opens that many through the API, each of which notes that it runs. A later call adds to them by `exec`."""
+    started = rig.folder / "started"
+    if started.exists():
+        return rig.cli("exec", "--job", 1, "--", "true")
+    started.touch()
+    (_, run), callers = running_job(rig), []
+    for step in range(1, steps + 1):
+        callers.append(caller := rig.connect())
+        rig.send(caller, "POST", "steps/send", parcel(run, step, "sh", "-c", f"echo >>{started}; exec sleep 600"))
+        call_worker(rig, run, step)
+    wait_until(lambda: started.stat().st_size == steps, "the steps to start")
+    # Their connections stay open for the next call.
+    rig.callers = callers
+    return Answer(True, b"", "")
 
 
 LIMITS = [
@@ -137,6 +136,6 @@ LIMITS = [
     Cut("held-request", 25, held_request, past=None, far=None),
     Limit("step-command", M, in_a_job(step_command), "1M", far=3 * M // 2),
     Limit("step-request", 4 * M, in_a_job(step_request), "4M"),
-    Limit("steps-open", 512, in_a_job(open_steps), far=None, **large(G, 10, 10)),
+    Limit("steps-open", 512, open_steps, far=None, **large(cpu=10)),
     Untried("step-data-on-its-way", "the writer only waits, at 1M and at 32M in all, which a caller cannot measure"),
 ]
