@@ -77,8 +77,8 @@ LIMITS = [
     Limit("key", 128, lambda rig, n: rig.post("jobs", job(key=text(n)))),
     Limit("ids-of-a-wait", 10**6, ids("waits", wait_for), far=None, **large()),
     Limit("ids-of-a-listing", 10**6, ids("listings", lambda it: {"ids": it}), far=None, **large()),
-    # The farthest is as many as a body can hold.
-    Limit("ids-of-one-digit", 10**6, short_ids, far=8_000_000, **large()),
+    # The farthest is as many as a body can hold. The cap is six such bodies.
+    Limit("ids-of-one-digit", 10**6, short_ids, far=8_000_000, **large(192 * M)),
     Cut("rows-of-a-page", 1000, rows, far=2**32 - 1),
     Limit("squeue-names", 10_000, listing("squeue", "--name"), far=19_000),
     Limit("sacct-accounts", 10_000, listing("sacct", "--accounts"), far=19_000),

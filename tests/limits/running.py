@@ -113,6 +113,11 @@ def open_steps(rig, steps):
     """Opens that many through the API, each of which notes that it runs. A later call adds to them by `exec`."""
     started = rig.folder / "started"
     if started.exists():
+        # A step counts while its caller keeps asking, and the first requests may be over by now.
+        for step, caller in enumerate(rig.callers, 1):
+            caller.close()
+            rig.send(caller, "POST", "steps/collect", {"by": parcel(rig.run, step)["from"], "number": 1, "wait": True})
+        rig.api("GET", "steps/venue?job=1").must()
         return rig.cli("exec", "--job", 1, "--", "true")
     started.touch()
     (_, run), callers = running_job(rig), []
@@ -122,7 +127,7 @@ def open_steps(rig, steps):
         call_worker(rig, run, step)
     wait_until(lambda: started.stat().st_size == steps, "the steps to start")
     # Their connections stay open for the next call.
-    rig.callers = callers
+    rig.run, rig.callers = run, callers
     return Answer(True, b"", "")
 
 
