@@ -86,6 +86,12 @@ fn begin_after(text: &str, now: &ZonedDateTime) -> Parsed<Moment> {
     if let Some(span) = text.strip_prefix('+') {
         return span.parse().map(from_now).map_err(|invalid| invalid.0);
     }
+    if text.ends_with(['s', 'm', 'h', 'd', 'w', 'y'])
+        && text.starts_with(|c: char| c.is_ascii_digit())
+        && !text.contains(':')
+    {
+        return text.parse().map(from_now).map_err(|invalid| invalid.0);
+    }
     let moment = if text.eq_ignore_ascii_case("now") {
         Some(now.timestamp())
     } else if let Some(time) = time_of_day(text) {

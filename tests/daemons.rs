@@ -64,7 +64,8 @@ fn a_machine_that_has_joined_another_server_does_not_start_its_old_one() {
     own.dandori("up --detach --listen 127.0.0.1:0").ok();
     own.dandori("down").ok();
     let _server = other.start_server("");
-    let mut agent = own.spawn(&format!("agent --name moved --join {}", other.dandori("node token").ok().text().trim()));
+    let mut agent =
+        own.spawn(&format!("agent --name moved --join {}", other.dandori("node token").ok().text().trim()));
     other.await_node("moved", "up");
     agent.stop();
     for command in ["run -- true", "status"] {
@@ -78,7 +79,8 @@ fn a_machine_that_has_joined_another_server_does_not_start_its_old_one() {
 #[test]
 fn connections_past_the_limit_on_open_files_wait_and_the_server_goes_on() {
     let cluster = Cluster::new();
-    let server = cluster.spawn_shell("ulimit -Sn 100; ulimit -Hn 400; exec dandori server --listen 127.0.0.1:0");
+    let server =
+        cluster.spawn_shell("ulimit -Sn 100; ulimit -Hn 400; exec dandori server --listen 127.0.0.1:0");
     eventually("the server answers", || cluster.dandori("status"), |status| status.status.success());
     let address = cluster.login()["url"].as_str().unwrap().replace("http://", "");
     let connect = |count| Vec::from_iter((0..count).map(|_| TcpStream::connect(&address).unwrap()));

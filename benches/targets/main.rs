@@ -34,9 +34,12 @@ struct Flags {
     /// How many interleaved pairs of runs `throughput` makes
     #[arg(long, value_name = "N", default_value_t = 7, value_parser = value_parser!(u32).range(1..))]
     pairs: u32,
-    /// Divide the number of tasks, jobs and idle seconds by this, for a quick look
+    /// Divide the number of tasks, jobs and nodes by this, for a quick look
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u32).range(1..))]
     shrink: u32,
+    /// How long the rows that watch an idle server do so
+    #[arg(long, value_name = "N", default_value_t = 60)]
+    idle_seconds: u32,
     /// Measure nothing, and write the made-up site of `pages` into this new DANDORI_HOME, to look at its pages
     #[arg(long, value_name = "HOME")]
     site: Option<std::path::PathBuf>,
@@ -87,7 +90,7 @@ fn main() -> anyhow::Result<()> {
             Row::RoundTrip => round_trip::measure(shrunk(200)),
             Row::Array => array::measure(shrunk(1_000_000)),
             Row::Queue => queue::measure(shrunk(100_000)),
-            Row::Idle => idle::measure(shrunk(60)),
+            Row::Idle => idle::measure(flags.idle_seconds),
             Row::Postgres => postgres::throughput(shrunk(10_000), flags.pairs),
             Row::Failover => postgres::failover(flags.pairs),
             Row::Staging => staging::measure(shrunk(2048), flags.pairs),
@@ -100,9 +103,9 @@ fn main() -> anyhow::Result<()> {
             Row::Replica => network::replica(shrunk(64)),
             Row::Ranks => ranks::measure(flags.data.as_deref()),
             Row::Images => images::measure(flags.pairs),
-            Row::Nodes => scale::nodes::measure(shrunk(10_000), shrunk(60)),
+            Row::Nodes => scale::nodes::measure(shrunk(10_000), flags.idle_seconds),
             Row::Jobs => scale::jobs::measure(shrunk(1_000_000)),
-            Row::Federation => scale::federation::measure(shrunk(10_000), shrunk(60)),
+            Row::Federation => scale::federation::measure(shrunk(10_000), flags.idle_seconds),
             Row::Curves => curves::measure(shrunk(60)),
         }?;
     }

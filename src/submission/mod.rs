@@ -16,6 +16,7 @@ mod sending;
 mod staging;
 
 use std::ffi::OsString;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail};
@@ -390,9 +391,16 @@ fn random_key() -> Result<String> {
 }
 
 /// Reads a whole file, or pipe, unless it is longer than `limit`. Then it returns one byte more.
-pub fn read_up_to(source: impl std::io::Read, limit: Size) -> std::io::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    std::io::Read::read_to_end(&mut source.take(limit.0 + 1), &mut bytes).map(|_| bytes)
+pub fn read_up_to(source: impl Read, limit: Size) -> std::io::Result<Vec<u8>> {
+    let (mut source, mut bytes) = (source.take(limit.0 + 1), Vec::new());
+    // Left to itself the buffer doubles, to twice the limit.
+    loop {
+        let more = source.limit().min((bytes.len() as u64).max(8192));
+        bytes.try_reserve_exact(more as usize)?;
+        if (&mut source).take(more).read_to_end(&mut bytes)? == 0 {
+            return Ok(bytes);
+        }
+    }
 }
 
 const UTF8_MARK: &[u8] = b"\xef\xbb\xbf";

@@ -34,7 +34,9 @@ pub fn from_words(words: Vec<OsString>, staged_from: Option<&PathBuf>) -> Result
             }
             let flag = std::env::args_os().rev().nth(words.len()).unwrap_or_default();
             if let Some(flag) = flag.to_str().filter(|flag| VALUE_IS_OPTIONAL.contains(flag)) {
-                bail!("there is no script or program {name} here; if it is the value of {flag}, join the two with =");
+                bail!(
+                    "there is no script or program {name} here; if it is the value of {flag}, join the two with ="
+                );
             }
             bail!(
                 "there is no script or program {name} here; to run a program that only the nodes have, put -- \

@@ -97,6 +97,7 @@ pub struct TaskPage {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Selection {
+    #[serde(deserialize_with = "crate::bounded::targets")]
     pub targets: Vec<Target>,
     pub name: Option<String>,
     /// Any of these.

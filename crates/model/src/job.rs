@@ -197,7 +197,7 @@ pub struct Job {
     pub waiting: Option<Wait>,
     /// Its id in the system behind a bridge. A task of an array has one only until it ends.
     pub remote_id: Option<String>,
-    /// Where it runs, or ran.
+    /// Where it runs, or ran. Of a whole array, only the first 32.
     pub nodes: Vec<String>,
     /// For an array, the most of any task.
     pub attempts: u32,

@@ -6,6 +6,7 @@ pub mod advice;
 pub mod api;
 pub mod apps;
 mod array;
+mod bounded;
 pub mod bridge;
 pub mod calls;
 pub mod check_in;

@@ -22,6 +22,8 @@ pub const LINES: Size = Size::mib(128);
 pub const ARRAY_TASKS: u64 = 100_000_000;
 /// The comma-separated parts of one `--array`.
 pub const ARRAY_RANGES: usize = 100_000;
+/// That an array's own record names. Every exchange for one of its tasks reads and writes that record.
+pub const ARRAY_NODES: usize = 32;
 pub const DEPENDENCIES: usize = 100_000;
 /// Dependencies of which one is enough.
 pub const ALTERNATIVES: usize = 1000;

@@ -33,7 +33,7 @@ pub struct Submission {
     #[serde(default)]
     pub input_sizes: BTreeMap<String, Size>,
     /// For each of the first lines, the size of the file that it makes of the first argument with `{}`.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "crate::bounded::line_sizes")]
     pub line_sizes: Vec<Option<Size>>,
     pub launch: Launch,
     #[serde(default)]
@@ -45,7 +45,7 @@ pub struct Submission {
     pub prefer: Option<Preferred>,
     #[serde(default)]
     pub tasks: Tasks,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "crate::bounded::dependencies")]
     pub after: Vec<Dependency>,
     /// Higher runs first.
     #[serde(default)]
@@ -112,7 +112,7 @@ pub struct Launch {
     /// An absolute path.
     pub folder: OsText,
     /// `NAME=VALUE`, each name once. The agent adds the `DANDORI_` variables.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "crate::bounded::variables")]
     pub environment: Vec<OsText>,
     pub umask: Option<u32>,
     #[serde(default)]
@@ -154,9 +154,14 @@ pub struct Launch {
 #[serde(rename_all = "snake_case")]
 pub enum Program {
     /// Run with no shell. The first word is looked up in the job's `PATH`.
-    Command(Vec<OsText>),
+    Command(#[serde(deserialize_with = "crate::bounded::arguments")] Vec<OsText>),
     /// Run by its `#!` line, or else by `/bin/sh`.
-    Script { path: OsText, text: Blob, arguments: Vec<OsText> },
+    Script {
+        path: OsText,
+        text: Blob,
+        #[serde(deserialize_with = "crate::bounded::arguments")]
+        arguments: Vec<OsText>,
+    },
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]

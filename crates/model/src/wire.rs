@@ -129,7 +129,9 @@ impl Traits {
             refuse!("a node's address is a host name or an IP address; change --address");
         }
         self.cluster.as_ref().map_or(Ok(()), |cluster| cluster.check())?;
-        check_labels(&self.labels)
+        let is_built_in = |(key, _): &(String, String)| ["arch", "os", "gpu"].contains(&key.as_str());
+        let (built_in, own) = self.labels.clone().into_iter().partition(is_built_in);
+        check_labels(&built_in).and(check_labels(&own))
     }
 }
 

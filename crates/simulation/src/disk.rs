@@ -79,8 +79,9 @@ impl Disk {
         let Some((store, _)) = &mut self.database else { return Ok(loaded) };
         let mut real = store.load()?;
         real.tasks.sort_by_key(|task| (task.job, task.index));
-        let [ours, theirs] =
-            [&loaded, &real].map(|it| (&it.jobs, &it.tasks, &it.nodes, &it.levels, it.counters));
+        // Equal sets of indices may differ in how they are held.
+        let [ours, theirs] = [&loaded, &real]
+            .map(|it| (serde_json::json!(it.jobs), &it.tasks, &it.nodes, &it.levels, it.counters));
         ensure!(ours == theirs, "the database has {theirs:#?}, and was given {ours:#?}");
         Ok(real)
     }

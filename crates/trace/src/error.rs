@@ -50,6 +50,10 @@ impl Problems {
     /// Refuses a file that gave nothing because of its malformed rows.
     pub(crate) fn explain_emptiness(&self) -> Result<()> {
         match self.listed.first() {
+            Some(first) if self.count > crate::limits::MALFORMED_AT_START => {
+                let most = crate::limits::MALFORMED_AT_START;
+                refuse!("no row can be used of the first {most}; the first to mend is {first}")
+            }
             Some(first) => refuse!("no row can be used; the first to mend is {first}"),
             None => Ok(()),
         }

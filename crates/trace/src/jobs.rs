@@ -79,7 +79,7 @@ pub fn parse_jobs(source: impl Read) -> Result<JobLog> {
 /// the title of a table.
 fn find_format(lines: &mut Lines) -> Result<(Format, Problems)> {
     let (mut first, mut skipped) = (None, Problems::default());
-    for _ in 0..limits::PREAMBLE_LINES {
+    for _ in 0..=limits::PREAMBLE_LINES {
         let Some(line) = lines.next()? else { break };
         let found = if jsonl::recognises(&line.text) {
             (Format::Jsonl, skipped)
@@ -99,8 +99,9 @@ fn find_format(lines: &mut Lines) -> Result<(Format, Problems)> {
     let Some(first) = first else { refuse!("it is empty") };
     refuse!(
         "it starts with {}, which is not JSON Lines, SWF with its 18 fields, or the header of sacct with JobID \
-         in it. From Slurm, make a log with\n  {}",
+         in it, and neither is any of the next {} lines. From Slurm, make a log with\n  {}",
         quoted(&first),
+        limits::PREAMBLE_LINES,
         sacct::COMMAND
     )
 }
@@ -122,6 +123,9 @@ fn refuse_near_miss(line: &str) -> Result<()> {
             "it is sacct's table for people, which cuts values short. Make it again with\n  {}",
             sacct::COMMAND
         );
+    }
+    if line.contains("JobID") && line.split(['|', ',', ';', '\t']).count() > limits::COLUMNS {
+        refuse!("it has more columns than the limit of {}; ask sacct for fewer", limits::COLUMNS);
     }
     if load::recognises(line) {
         refuse!("it holds the load of hosts, and not jobs; `dandori backtest load` reads it");

@@ -79,7 +79,7 @@ pub(crate) fn recognises(line: &str) -> bool {
 
 fn find_header(lines: &mut Lines) -> Result<(Columns, String)> {
     let mut first = None;
-    for _ in 0..limits::PREAMBLE_LINES {
+    for _ in 0..=limits::PREAMBLE_LINES {
         let Some(line) = lines.next()? else { break };
         if let Some(table) = Table::with_header(&line.text, &["host", "time", "load"]) {
             return Ok((Columns::of(table)?, line.text));
@@ -88,8 +88,9 @@ fn find_header(lines: &mut Lines) -> Result<(Columns, String)> {
     }
     let Some(first) = first else { refuse!("it is empty") };
     refuse!(
-        "it starts with {}, and has no header; a log of load is CSV that starts with {HEADER}",
-        quoted(&first)
+        "it starts with {}, and has no header within {} lines; a log of load is CSV that starts with {HEADER}",
+        quoted(&first),
+        limits::PREAMBLE_LINES
     )
 }
 

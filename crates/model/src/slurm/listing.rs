@@ -22,6 +22,7 @@ pub const MOST_NAMES: usize = 10_000;
 #[serde(default, deny_unknown_fields)]
 pub struct ListingQuery {
     /// A task may be named by its `SLURM_JOB_ID` too.
+    #[serde(deserialize_with = "crate::bounded::targets")]
     pub ids: Vec<Target>,
     pub users: BTreeSet<String>,
     /// Adds the caller to `users`.

@@ -1,7 +1,7 @@
 //! The one place where a task changes, and with it the counts, the indexes and the room that it holds.
 
 use dandori_model::wire::{Course, Order, Steering};
-use dandori_model::{JobId, Moment, RunId, Span, State};
+use dandori_model::{JobId, Moment, RunId, Span, State, limits};
 use dandori_schedule::Need;
 use dandori_store::{Eviction, Limits, MemberRecord, Phase, Run, TaskRecord, Tenancy};
 
@@ -153,13 +153,13 @@ impl Engine {
             record.nodes.clear();
             record.expectation.iter_mut().for_each(|expectation| expectation.stretch = stretch);
         }
-        if !record.nodes.contains(&node.record.name) {
-            record.nodes.insert(node.record.name.clone());
-        }
         let others = record.gangs.get(&run.id).into_iter().flat_map(|gang| &gang.members);
-        record
-            .nodes
-            .extend(others.filter_map(|member| Some(self.nodes.get(&member.node)?.record.name.clone())));
+        for node in [node].into_iter().chain(others.filter_map(|member| self.nodes.get(&member.node))) {
+            let is_full = record.is_array && record.nodes.len() >= limits::ARRAY_NODES;
+            if !is_full && !record.nodes.contains(&node.record.name) {
+                record.nodes.insert(node.record.name.clone());
+            }
+        }
         record.started.get_or_insert(at);
         record.attempts = record.attempts.max(attempts);
         if let Some(bridged) = record.bridged.as_mut().filter(|_| node.cluster().is_none()) {

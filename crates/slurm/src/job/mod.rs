@@ -88,8 +88,8 @@ pub enum Hosts {
 }
 
 impl Hosts {
-    pub fn named(list: &str) -> Option<Self> {
-        hosts::expand(list).ok().map(|names| Self::Named(names.into_iter().collect()))
+    pub fn named(list: &str) -> Result<Self, dandori_model::Invalid> {
+        hosts::expand(list).map(|names| Self::Named(names.into_iter().collect()))
     }
 }
 

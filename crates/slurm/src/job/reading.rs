@@ -56,7 +56,7 @@ impl Job {
             Some(path) if option == Opt::NodeFile || path.0.contains(&b'/') => {
                 Ok(Some(Hosts::File(path.clone())))
             }
-            Some(_) => it.read(Hosts::named, "write names like a,b or n[01-03]").map(Some),
+            Some(_) => Hosts::named(&text).map(Some).map_err(|invalid| it.invalid(&invalid.0)),
             None => Ok(None),
         };
         let stream = || {
@@ -67,9 +67,15 @@ impl Job {
             Opt::Name => self.name = it.word(),
             Opt::Comment => self.comment = it.word(),
             Opt::Array => {
-                let invalid = "Batch job submission failed: Invalid job array specification; write it like \
-                               0-15, 1,3,5 or 0-90:10%4";
-                self.array = Some(values::array(&text).ok_or(Fault::refused(invalid))?);
+                let invalid = || {
+                    Fault::refused(format!(
+                        "Batch job submission failed: Invalid job array specification; write it like 0-15, 1,3,5 or \
+                         0-90:10%4, with at most {} tasks, and {} in ranges with steps that overlap",
+                        dandori_model::limits::ARRAY_TASKS,
+                        values::MOST_SPELT_OUT
+                    ))
+                };
+                self.array = Some(values::array(&text).ok_or_else(invalid)?);
             }
 
             Opt::Nodes => self.nodes = Some(it.read(values::node_range, "write N or LEAST-MOST")?),

@@ -111,10 +111,11 @@ impl Job {
         let Some(text) = &self.constraint else {
             return Ok([models].into_iter().filter(|all| !all.is_empty()).collect());
         };
-        let choices = values::constraint(text).ok_or(Fault::refused(
-            "Batch job submission failed: Invalid feature specification; --constraint takes names joined by & \
-             and |, and no counts",
-        ))?;
+        let choices = values::constraint(text).ok_or(Fault::refused(format!(
+            "Batch job submission failed: Invalid feature specification; --constraint takes at most {} names joined \
+             by & and |, and no counts",
+            dandori_model::limits::LABELS
+        )))?;
         if text.contains('[') && choices.len() > 1 && *self.node_counts()?.start() > 1 {
             return Err(Fault::refused(
                 "--constraint cannot be honoured: nodes are not matched by [A|B]; choose one of the features",

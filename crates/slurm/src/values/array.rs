@@ -7,7 +7,7 @@ use dandori_model::{ArraySpec, IndexSet, limits};
 use super::number;
 
 /// Ranges with steps that overlap are spelt out, up to this many indices.
-const MOST_SPELT_OUT: u64 = 1_000_000;
+pub const MOST_SPELT_OUT: u64 = 1_000_000;
 
 /// Indices, and after `%` how many tasks may run at once.
 pub fn array(text: &str) -> Option<ArraySpec> {

@@ -7,7 +7,7 @@ mod features;
 mod gres;
 mod moment;
 
-pub use array::{array, indices};
+pub use array::{MOST_SPELT_OUT, array, indices};
 use dandori_model::slurm::{Audience, CLUSTER, signal_number};
 use dandori_model::{Size, Span, Warning};
 pub use dependency::{Condition, Dependencies, Kind};
