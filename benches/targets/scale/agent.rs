@@ -94,11 +94,12 @@ struct Agent {
 pub async fn run(fleet: Arc<Fleet>, number: u32) -> Result<()> {
     let turn = fleet.joining.acquire().await?;
     let join = serde_json::to_vec(&Join { name: fleet.name_of(number) })?;
-    let Joined { token, .. } = Caller::new(fleet.address, &fleet.secret).call("join", Some(join)).await?;
+    let Joined { token, .. } =
+        Caller::new(fleet.address, number, &fleet.secret).call("join", Some(join)).await?;
     drop(turn);
     let capacity = Resources { cpus: fleet.cpus, memory: Size::mib(4096 * u64::from(fleet.cpus)) };
     let mut agent = Agent {
-        caller: Caller::new(fleet.address, &token),
+        caller: Caller::new(fleet.address, number, &token),
         book: Book::new(now(), Profile { session: 1, life: "simulated".into(), capacity }, []),
         back_off: BackOff::default(),
         running: VecDeque::new(),

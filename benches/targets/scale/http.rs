@@ -1,13 +1,14 @@
 //! Just enough of an HTTP client for ten thousand of them to share a core. It keeps connections as an agent's does.
 
-use std::net::SocketAddr;
+use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use serde::de::DeserializeOwned;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::TcpStream;
+use tokio::net::{TcpSocket, TcpStream};
+use tokio::time::sleep;
 
 /// An older connection is closed when the next request is made.
 const LONGEST_IDLE: Duration = Duration::from_secs(15);
@@ -15,13 +16,14 @@ const LONGEST_IDLE: Duration = Duration::from_secs(15);
 #[derive(Clone)]
 pub struct Caller {
     address: SocketAddr,
+    number: u32,
     token: Arc<str>,
     idle: Arc<Mutex<Vec<(TcpStream, Instant)>>>,
 }
 
 impl Caller {
-    pub fn new(address: SocketAddr, token: &str) -> Self {
-        Self { address, token: token.into(), idle: Arc::default() }
+    pub fn new(address: SocketAddr, number: u32, token: &str) -> Self {
+        Self { address, number, token: token.into(), idle: Arc::default() }
     }
 
     fn idle(&self) -> MutexGuard<'_, Vec<(TcpStream, Instant)>> {
@@ -37,11 +39,28 @@ impl Caller {
         idle.pop().map(|(stream, _)| stream)
     }
 
+    /// Real agents share neither one limit on open files, nor one address and its ports.
+    async fn connect(&self) -> std::io::Result<TcpStream> {
+        let connect = async || {
+            let socket = TcpSocket::new_v4()?;
+            socket.bind((Ipv4Addr::from_bits(Ipv4Addr::LOCALHOST.to_bits() + self.number), 0).into())?;
+            socket.connect(self.address).await
+        };
+        loop {
+            match connect().await {
+                Err(error) if error.raw_os_error() == Some(libc::EMFILE) => {
+                    sleep(Duration::from_millis(10)).await
+                }
+                outcome => return outcome,
+            }
+        }
+    }
+
     /// With a body it is a POST.
     pub async fn call<T: DeserializeOwned>(self, route: &str, body: Option<Vec<u8>>) -> Result<T> {
         let mut stream = match self.reuse() {
             Some(stream) => stream,
-            None => TcpStream::connect(self.address).await?,
+            None => self.connect().await?,
         };
         let (method, body) = body.map_or(("GET", Vec::new()), |body| ("POST", body));
         let head = format!(

@@ -45,7 +45,7 @@ impl Server {
             orders.extend((running..SLOTS).filter_map(|_| self.place(true)).map(Order::Start));
             orders.extend((0..random.u8(..5)).filter_map(|_| self.place(false)).map(Order::Ahead));
         }
-        Reply { spread: Default::default(), wants_hello: false, launches: vec![launch()], orders }
+        Reply { spread: Default::default(), wants_hello: false, launches: vec![launch().into()], orders }
     }
 
     fn place(&mut self, starts: bool) -> Option<Assignment> {
@@ -175,7 +175,7 @@ fn busy_book() -> (Book, Now) {
     let mut server = Server { queued: [1, 2].into(), ..Server::default() };
     let orders = [server.place(true).map(Order::Start), server.place(false).map(Order::Ahead)];
     let orders = orders.into_iter().flatten().collect();
-    book.replied(now, Reply { launches: vec![launch()], orders, ..Reply::default() });
+    book.replied(now, Reply { launches: vec![launch().into()], orders, ..Reply::default() });
     assert_eq!(book.take_effects().len(), 1);
     (book, now)
 }
@@ -222,7 +222,7 @@ fn behind_a_bridge_a_run_waits_until_it_is_said_to_have_started() {
         now.steady += Duration::from_millis(300);
         book.rung(now, Duration::ZERO);
         let exchange = book.exchange(now).unwrap();
-        book.replied(now, Reply { launches: vec![launch()], orders, ..Reply::default() });
+        book.replied(now, Reply { launches: vec![launch().into()], orders, ..Reply::default() });
         (exchange, now)
     };
     let [first, second, third] = [1, 2, 3].map(RunId);

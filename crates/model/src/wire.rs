@@ -11,6 +11,7 @@
 //! Fields may be added, with a default. Any other change raises [`PROTOCOL`].
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -288,7 +289,7 @@ pub struct Reply {
     /// The exchange was not applied. Send its reports again, with a hello.
     pub wants_hello: bool,
     /// One for each job that `orders` hands out runs of.
-    pub launches: Vec<JobLaunch>,
+    pub launches: Vec<Arc<JobLaunch>>,
     /// To be carried out in order.
     pub orders: Vec<Order>,
     /// If the server is lost, the agent spreads its return over this long. It grows with the cluster.

@@ -39,7 +39,7 @@ pub struct Shared {
     /// That jobs may read.
     pub input_buckets: Arc<[InputBucket]>,
     pub relay: crate::api::steps::Relay,
-    pub agents: crate::api::agent::Gate,
+    pub agents: crate::api::agent::Agents,
     pub access: crate::api::users::Access,
     pub logins: crate::api::logins::Logins,
 

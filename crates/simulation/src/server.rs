@@ -1,6 +1,7 @@
 //! The engine, driven as the server drives it: apply all that waits, plan, commit, and only then answer.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
@@ -171,7 +172,7 @@ impl Server {
             }
             Err(NotApplied::Superseded) => return Answer::Superseded,
         };
-        let mut launches = Vec::<JobLaunch>::new();
+        let mut launches = Vec::<Arc<JobLaunch>>::new();
         for order in &orders {
             scene.tell(|| format!("{node:?} is sent {order:?}"));
             let (Order::Start(task) | Order::Ahead(task)) = order else { continue };
@@ -179,7 +180,7 @@ impl Server {
                 scene.tally.count(tally::HELD_AHEAD);
             }
             if launches.iter().all(|launch| launch.job != task.job) {
-                launches.push(self.launch_of(task.job));
+                launches.push(Arc::new(self.launch_of(task.job)));
             }
         }
         Answer::Reply(Reply { launches, orders, ..Reply::default() })

@@ -260,7 +260,7 @@ impl Book {
             self.runs.remove(run);
             self.samples.remove(run);
         }
-        let launches: HashMap<_, _> = reply.launches.into_iter().map(|it| (it.job, Arc::new(it))).collect();
+        let launches: HashMap<_, _> = reply.launches.into_iter().map(|it| (it.job, it)).collect();
         for order in reply.orders {
             self.obey(now, order, &launches);
         }

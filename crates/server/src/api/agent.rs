@@ -1,30 +1,23 @@
 //! The routes by which agents join, report and get their orders. `dandori_model::wire` has the protocol.
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
+mod launches;
+
 use std::time::Duration;
 
 use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
-use dandori_learn::Kind;
-use dandori_model::wire::{
-    Assignment, Bell, Exchange, JobLaunch, Join, Joined, Order, PROTOCOL, Reply, Traits,
-};
-use dandori_model::{Invalid, JobId, Node, NodeId, Request, Span, VERSION, limits};
-use dandori_store::{Reader, Subject};
-
+use dandori_model::wire::{Bell, Exchange, Join, Joined, PROTOCOL, Reply, Traits};
+use dandori_model::{Invalid, Node, NodeId, Request, Span, VERSION, limits};
 use tokio::sync::Semaphore;
 
+use self::launches::{Launches, complete};
 use super::App;
 use super::auth::{Invitee, NodeCaller};
-
 use super::extract::AgentBody;
 use crate::driver::Driver;
 use crate::engine::NotApplied;
 use crate::failure::{Failure, Result};
-use crate::shared::Shared;
-use crate::{secrets, slurm};
 
 const HELLOS_AT_ONCE: usize = 512;
 /// Agents that have lost the server come back at about one in this long.
@@ -59,12 +52,13 @@ pub async fn exchange(
         Request { cpus: Some(capacity.cpus), memory: Some(capacity.memory), ..Request::default() }.check()?;
     }
     exchange.traits.as_ref().map_or(Ok(()), Traits::check)?;
-    let _turn = exchange.hello.as_ref().map(|_| shared.agents.0.try_acquire()).transpose().map_err(|_| {
-        Failure::new(
-            StatusCode::SERVICE_UNAVAILABLE,
-            "many agents are coming back at once; try again in a moment",
-        )
-    })?;
+    let _turn =
+        exchange.hello.as_ref().map(|_| shared.agents.hellos.try_acquire()).transpose().map_err(|_| {
+            Failure::new(
+                StatusCode::SERVICE_UNAVAILABLE,
+                "many agents are coming back at once; try again in a moment",
+            )
+        })?;
     let serial = exchange.serial;
     let orders = shared.driver.change_then(
         move |core| {
@@ -90,70 +84,6 @@ pub async fn exchange(
             "another agent has this node's identity; give each agent a home of its own",
         )),
     }
-}
-
-/// Adds to the orders what the engine does not hold. A job whose record is damaged fails, and no other.
-fn complete(shared: &Arc<Shared>, node: NodeId, mut orders: Vec<Order>) -> Result<Reply> {
-    let mut by_job: BTreeMap<JobId, Vec<&mut Assignment>> = BTreeMap::new();
-    for order in &mut orders {
-        if let Order::Start(assignment) | Order::Ahead(assignment) = order {
-            assignment.token = secrets::job_token(&shared.cluster, assignment.run);
-            by_job.entry(assignment.job).or_default().push(assignment);
-        }
-    }
-    let mut launches = Vec::new();
-    for (job, mut assignments) in by_job {
-        match shared.read_now(|reader| Ok(launch(shared, reader, job, &mut assignments)))? {
-            Ok(launch) => launches.push(launch),
-            Err(damage @ dandori_store::Error::Damaged { .. }) => {
-                let runs: Vec<_> = assignments.iter().map(|assignment| assignment.run).collect();
-                drop(shared.driver.change(move |core| {
-                    runs.into_iter()
-                        .for_each(|run| core.engine.unsendable(core.now, node, run, damage.to_string()));
-                    Ok(())
-                }));
-            }
-            Err(error) => return Err(error.into()),
-        }
-    }
-    let has_launch = |job| launches.binary_search_by_key(&job, |launch| launch.job).is_ok();
-    orders.retain(|order| !matches!(order, Order::Start(it) | Order::Ahead(it) if !has_launch(it.job)));
-    Ok(Reply { wants_hello: false, launches, orders, ..Reply::default() })
-}
-
-fn launch(
-    shared: &Shared,
-    reader: &Reader,
-    job: JobId,
-    assignments: &mut [&mut Assignment],
-) -> dandori_store::Result<JobLaunch> {
-    let mut spec = reader.spec(job)?;
-    spec.launch.environment = reader.environment(job)?;
-    if spec.has_lines {
-        let lines =
-            reader.lines(job, assignments.iter().filter_map(|assignment| assignment.task).collect())?;
-        assignments.iter_mut().for_each(|assignment| {
-            assignment.line = assignment.task.and_then(|task| lines.get(&task)).cloned()
-        });
-    }
-    let record = reader.job(job)?;
-    let gang = assignments.first().and_then(|assignment| assignment.gang.as_deref());
-    let ranks_as = match record.as_ref().zip(gang.filter(|gang| gang.place == 0 && gang.members.len() > 1)) {
-        Some((record, gang)) => {
-            let program = Kind::number_of(&Subject::stored(record, &spec).describe());
-            reader.traced_run(&record.user, program, gang.members.iter().map(|member| member.ranks).sum())?
-        }
-        None => None,
-    };
-    Ok(JobLaunch {
-        job,
-        ranks_as,
-        slurm: record.as_ref().and_then(|record| slurm::facts(record, &spec)).map(Box::new),
-        launch: spec.launch,
-        account: record.map(|job| job.account).unwrap_or_default(),
-        output_limit: shared.settings.output_limit,
-        kill_grace: shared.settings.kill_grace,
-    })
 }
 
 /// For nodes: answers when the server has orders, and often enough to show that the node is alive.
@@ -186,11 +116,14 @@ impl Drop for Line<'_> {
     }
 }
 
-/// Lets only so many agents say hello at once, so that their return after a restart starves no other request.
-pub struct Gate(Semaphore);
+pub struct Agents {
+    /// Only so many at once, so that agents' return after a restart starves no other request.
+    hellos: Semaphore,
+    launches: Launches,
+}
 
-impl Default for Gate {
+impl Default for Agents {
     fn default() -> Self {
-        Self(Semaphore::new(HELLOS_AT_ONCE))
+        Self { hellos: Semaphore::new(HELLOS_AT_ONCE), launches: Launches::default() }
     }
 }

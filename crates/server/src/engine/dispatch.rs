@@ -227,7 +227,7 @@ impl Engine {
         if held == 0 {
             self.holding.remove(&(node, id));
         }
-        let job = self.jobs.get(&id)?;
+        let job = self.jobs.get(&id).filter(|job| job.pace.is_some_and(|pace| pace <= AHEAD))?;
         let record = &job.record;
         // A held task takes the very room of the one before it, and may run unknown to a server that lost its node.
         let room = self.scheduler.room_of_next(id, node)?;

@@ -12,7 +12,7 @@ const BETWEEN_LOOKS: Duration = Duration::from_millis(20);
 #[derive(Default)]
 pub struct Seats {
     taken: AtomicU64,
-    limit: AtomicU64,
+    count: AtomicU64,
     has_warned: AtomicBool,
 }
 
@@ -25,7 +25,9 @@ impl Seats {
         loop {
             let taken = self.taken.load(Relaxed);
             let limit = self.widen_for(taken);
-            if taken < limit - (limit / 32).max(128).min(limit / 2) {
+            let seats = limit - (limit / 64).max(128).min(limit / 2);
+            self.count.store(seats, Relaxed);
+            if taken < seats {
                 self.taken.fetch_add(1, Relaxed);
                 return Seat(self);
             }
@@ -46,16 +48,14 @@ impl Seats {
             let _ = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files });
             files = getrlimit(Resource::Nofile);
         }
-        let limit = files.current.unwrap_or(u64::MAX);
-        self.limit.store(limit, Relaxed);
-        limit
+        files.current.unwrap_or(u64::MAX)
     }
 }
 
 impl Seat {
     /// If so, a connection is not kept for another request.
     pub fn are_scarce(&self) -> bool {
-        self.0.taken.load(Relaxed) > self.0.limit.load(Relaxed) / 4 * 3
+        self.0.taken.load(Relaxed) > self.0.count.load(Relaxed) / 16 * 15
     }
 }
 
