@@ -62,7 +62,7 @@ pub fn fill(folder: &Path, numbers: Range<u32>) -> Result<()> {
 }
 
 /// As a loop in a shell would submit it: its own key and argument, and a login's 3 KB of environment.
-fn job(folder: &Path, number: u32) -> Result<Submission> {
+pub fn job(folder: &Path, number: u32) -> Result<Submission> {
     let environment: Vec<_> = (0..40).map(|variable| format!("VARIABLE_{variable}={variable:064}")).collect();
     Ok(serde_json::from_value(json!({
         "key": format!("{number:032}"),

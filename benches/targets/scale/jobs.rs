@@ -45,8 +45,11 @@ fn take(site: &mut Site, numbers: Range<u32>, to_finish: u64) -> Result<Figures>
 pub fn measure(jobs: u32) -> Result<()> {
     report::heading("jobs", &format!("{jobs} separate queued jobs; for each, against a tenth as many"));
     let mut site = Site::start()?;
-    let (empty, to_finish) = (site.megabytes()?, u64::from(jobs) / 50);
-    let small = take(&mut site, 0..jobs / 10, to_finish)?;
+    let to_finish = u64::from(jobs) / 50;
+    // So that both sizes have runs to estimate from.
+    take(&mut site, 0..jobs / 50, to_finish)?;
+    let empty = site.megabytes()?;
+    let small = take(&mut site, jobs / 10..jobs / 5, to_finish)?;
     let missing = jobs - u32::try_from(site.client.status()?.unfinished_jobs)?;
     let both = [small, take(&mut site, jobs..jobs + missing, to_finish)?];
     let each = |amount: &dyn Fn(&Figures) -> f64| [amount(&both[0]), amount(&both[1])];

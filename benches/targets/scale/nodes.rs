@@ -4,9 +4,10 @@ use anyhow::Result;
 
 use super::{Cost, Site, TASK, cost_of, idle_shares, report_growth};
 use crate::timing::timed;
-use crate::{process, report};
+use crate::{process, queue, report};
 
-const TASKS_OF_A_NODE: u32 = 15;
+const TASKS_OF_A_NODE: u32 = 30;
+const SEPARATE_JOBS: u32 = 500;
 
 struct Figures {
     nodes: f64,
@@ -15,6 +16,7 @@ struct Figures {
     megabytes: [f64; 2],
     idle_share: f64,
     working: Cost,
+    separately: Cost,
     peak_megabytes: f64,
     back_after: f64,
     returning: Cost,
@@ -27,6 +29,12 @@ fn take(nodes: u32, idle_seconds: u32) -> Result<Figures> {
     let idle_share = idle_shares([pid], idle_seconds)?[0];
     let megabytes = [empty, site.megabytes()?];
     let working = cost_of(pid, || site.run_array(nodes * TASKS_OF_A_NODE))?;
+    let separately = cost_of(pid, || {
+        (0..SEPARATE_JOBS).try_for_each(|number| {
+            site.client.submit(&queue::job(site.folder(), number)?).map(drop).map_err(anyhow::Error::from)
+        })?;
+        site.dandori("wait").map(drop)
+    })?;
     let peak_megabytes = process::memory(pid)?.peak;
     let (down_for, ()) = timed(|| site.restart())?;
     let returning = cost_of(site.server.pid(), || site.await_nodes(nodes))?;
@@ -37,6 +45,7 @@ fn take(nodes: u32, idle_seconds: u32) -> Result<Figures> {
         megabytes,
         idle_share,
         working,
+        separately,
         peak_megabytes,
         back_after,
         returning,
@@ -69,6 +78,8 @@ pub fn measure(nodes: u32, idle_seconds: u32) -> Result<()> {
         each(|it| 1e6 * it.working.cpu_seconds / f64::from(TASKS_OF_A_NODE)),
         "µs of CPU",
     );
+    let of_a_job = [&both[0], &both[1]].map(|it| 1e6 * it.separately.cpu_seconds / f64::from(SEPARATE_JOBS));
+    report_growth("a lone job", of_a_job, "µs of CPU");
     report_growth("returning", each(|it| 1e6 * it.returning.cpu_seconds), "µs of CPU");
     Ok(())
 }

@@ -134,6 +134,12 @@ impl Scheduler {
         self.queue.in_order(&self.classes)
     }
 
+    /// A few of those that take work, for computing and for the disk. Some may come twice.
+    pub fn fastest_nodes(&self) -> impl Iterator<Item = NodeId> {
+        let orders = [true, false].into_iter().flat_map(|is_full| self.standings.fastest(is_full));
+        orders.flat_map(|order| order.take(crate::standings::SHORTLIST))
+    }
+
     pub fn reserved(&self, node: NodeId) -> Resources {
         self.nodes.get(&node).map(Node::reserved).unwrap_or_default()
     }

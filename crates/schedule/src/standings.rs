@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
-use dandori_model::{Moment, NodeId, Resources};
+use dandori_model::{Moment, NodeId, Resources, Size};
 
 use crate::node::Node;
 use crate::occupant::End;
@@ -21,6 +21,8 @@ pub(crate) struct Standings {
     by_speed: [BTreeSet<Standing>; 2],
     /// It has only the nodes with a task that yields.
     by_youngest_yielding: BTreeSet<(Reverse<Moment>, NodeId)>,
+    /// Of any node that has ever been here.
+    pub most_memory: Size,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -68,6 +70,7 @@ impl Form {
 
 impl Standings {
     pub fn change(&mut self, id: NodeId, before: Option<Form>, after: Option<Form>) {
+        self.most_memory = self.most_memory.max(after.map_or(Size::ZERO, |form| form.capacity.memory));
         before.map(|form| self.by_room.remove(&(form.free.cpus, id)));
         if let Some(Form { free, capacity, .. }) = after.filter(|form| form.free.cpus > 0) {
             self.by_room.insert((free.cpus, id), Vacancy { id, free, capacity });

@@ -66,7 +66,10 @@ impl Access<'_> {
     /// errs on the wide side. A node's gaps come together.
     pub fn shared_gaps(self, gaps: impl Iterator<Item = (NodeId, Bulk)>) -> Vec<Bulk> {
         if self.shape.nodes == 1 {
-            return widest(gaps.map(|(_, gap)| gap));
+            // None is wider than the largest node with nothing on it, so a cluster that is idle is not read to its end.
+            let (whole, mut has_it) = (Bulk::for_ever(self.scheduler.standings.most_memory), false);
+            let gaps = gaps.map(|(_, gap)| gap);
+            return widest(gaps.take_while(|gap| !std::mem::replace(&mut has_it, gap.covers(whole))));
         }
         // For each node, `limit` is the longest that a task could run there by its limit or by its guess.
         let mut groups = BTreeMap::<u32, Vec<(NodeId, Bulk)>>::new();

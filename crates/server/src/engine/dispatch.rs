@@ -217,6 +217,9 @@ impl Engine {
 
     /// How many more tasks the node should hold, and the room of each.
     fn wanted_ahead(&mut self, node: NodeId, id: JobId) -> Option<(u64, Resources)> {
+        if self.jobs.get(&id)?.pace? > AHEAD && !self.holding.contains(&(node, id)) {
+            return None;
+        }
         let capacity = self.nodes.get(&node)?.record.capacity;
         let runs = self.nodes.get(&node)?.runs.iter().filter_map(|&run| self.task_of(run));
         let placed: Vec<_> =
@@ -227,7 +230,7 @@ impl Engine {
         if held == 0 {
             self.holding.remove(&(node, id));
         }
-        let job = self.jobs.get(&id).filter(|job| job.pace.is_some_and(|pace| pace <= AHEAD))?;
+        let job = self.jobs.get(&id)?;
         let record = &job.record;
         // A held task takes the very room of the one before it, and may run unknown to a server that lost its node.
         let room = self.scheduler.room_of_next(id, node)?;

@@ -11,6 +11,9 @@ use dandori_store::{Eviction, Expectation, Lesson, Run, TaskRecord};
 
 use super::Engine;
 
+/// Of a larger cluster, the best node for a job is first sought among the fastest.
+const NODES_READ_WHOLE: usize = 256;
+
 /// Of an array this many runs are learned from, and about half as many each time that its count doubles.
 const SAMPLE: u64 = 64;
 /// HUP, INT, KILL and TERM, by Linux's numbers: somebody ended it.
@@ -61,11 +64,12 @@ impl Engine {
         let is_suitable =
             |node: &&super::nodes::Node| node.is_counted_on() && super::admission::suits(node, request);
         let stretch = Guess::of(&profile).and_then(|guess| {
-            self.nodes
-                .values()
-                .filter(is_suitable)
-                .map(|node| node.idle_pace().stretch(&guess))
-                .reduce(f64::min)
+            let least = |nodes: &mut dyn Iterator<Item = &super::nodes::Node>| {
+                nodes.filter(is_suitable).map(|node| node.idle_pace().stretch(&guess)).reduce(f64::min)
+            };
+            let mut fastest = self.scheduler.fastest_nodes().filter_map(|id| self.nodes.get(&id));
+            let of_fastest = (self.nodes.len() > NODES_READ_WHOLE).then(|| least(&mut fastest)).flatten();
+            of_fastest.or_else(|| least(&mut self.nodes.values()))
         });
         Expectation { profile, stretch: stretch.unwrap_or(1.0) }
     }
