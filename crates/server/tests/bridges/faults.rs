@@ -109,7 +109,7 @@ fn under_faults_every_task_gets_one_result_and_runs_only_as_often_as_is_recorded
                 let begun = world.begun.get(&(job.id, task.index)).copied().unwrap_or(0);
                 assert_eq!(recorded.len() as u32, task.attempts);
                 assert!(
-                    begun == task.attempts || goes_silent && begun > task.attempts,
+                    begun == task.attempts || goes_silent && begun < task.attempts,
                     "{task:?} began {begun} times"
                 );
                 attempts += task.attempts;
