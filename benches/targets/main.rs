@@ -71,6 +71,7 @@ enum Row {
     Nodes,
     Jobs,
     Federation,
+    Purge,
 }
 
 fn main() -> anyhow::Result<()> {
@@ -106,6 +107,7 @@ fn main() -> anyhow::Result<()> {
             Row::Nodes => scale::nodes::measure(shrunk(10_000), flags.idle_seconds),
             Row::Jobs => scale::jobs::measure(shrunk(1_000_000)),
             Row::Federation => scale::federation::measure(shrunk(10_000), flags.idle_seconds),
+            Row::Purge => scale::purge::measure(shrunk(100_000)),
             Row::Curves => curves::measure(shrunk(60)),
         }?;
     }

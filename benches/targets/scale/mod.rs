@@ -5,6 +5,7 @@ pub mod federation;
 mod http;
 pub mod jobs;
 pub mod nodes;
+pub mod purge;
 
 use std::path::Path;
 use std::sync::Arc;
