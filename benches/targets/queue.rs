@@ -40,7 +40,7 @@ pub fn measure(jobs: u32) -> Result<()> {
 
 /// Submits jobs with these numbers to the server in this folder, where none may start.
 pub fn fill(folder: &Path, numbers: Range<u32>) -> Result<()> {
-    let (next, before) = (AtomicU32::new(numbers.start), connect(folder, None)?.status()?.tasks.queued);
+    let (next, before) = (AtomicU32::new(numbers.start), connect(folder, None)?.status()?.unfinished_jobs);
     let submit = || -> Result<()> {
         let client = connect(folder, None)?;
         for number in
@@ -56,7 +56,7 @@ pub fn fill(folder: &Path, numbers: Range<u32>) -> Result<()> {
             .into_iter()
             .try_for_each(|thread| thread.join().map_err(|_| anyhow!("a submitter panicked"))?)
     })?;
-    let queued = connect(folder, None)?.status()?.tasks.queued - before;
+    let queued = connect(folder, None)?.status()?.unfinished_jobs - before;
     ensure!(queued == numbers.len() as u64, "{queued} of {} jobs are queued", numbers.len());
     Ok(())
 }
