@@ -119,7 +119,7 @@ LIMITS = [
     Untried("jobs-and-samples", "20 million jobs, or 50 million samples, take minutes and gigabytes"),
     Untried("text-unpacked", "16G take a minute to unpack"),
     Limit("matrix-rows", 4096, matrix, far=6000, **large(512 * M, 20)),
-    Limit("matrix-bytes", 512 * M, matrix_bytes, "512M", far=None, **large(G, 10, 5)),
+    Limit("matrix-bytes", 512 * M, matrix_bytes, "512 MiB", far=None, **large(G, 10, 5)),
     Limit("reads-files", 200_000, read_files, far=10**6, **large(512 * M, 10)),
     Limit("reads-bytes", 64 * M, read_bytes, "64 MiB", far=None, **large(512 * M)),
     Limit("answers-bytes", 16 * M, fit(answer_bytes), far=64 * M, **large()),
