@@ -111,6 +111,8 @@ impl Engine {
             None if job.queued() > 0 => 0,
             None if job.record.state == State::Suspended => return waits(Wait::Suspended),
             None if job.record.tasks.held > 0 => return waits(Wait::Held),
+            // All that is left of it is held ahead.
+            None if job.record.state == State::Queued => return waits(Wait::Starting),
             None => {
                 let last =
                     job.placed().into_iter().map(|(_, run)| run).min_by_key(|run| run.course == Course::Stop);
