@@ -78,10 +78,15 @@ fn two_nodes_run_mpi_in_a_new_environment_and_the_fault_of_one_rank_is_named() {
     cluster.dandori("cluster exec sim -- mpirun.mpich tool").ok().prints("tool 2 ");
 
     cluster.write("heat.c", include_str!("../../benches/faults/heat.c"));
+    // The other ranks get to where they wait for it. Caught at three different places, they would tie with it.
+    let late = "#include <mpi.h>\n#include <unistd.h>\n#define MPI_Abort(all, code) (sleep(2), MPI_Abort(all, code))\n";
+    cluster.write("late.h", late);
     let flags = "--env OMPI_ALLOW_RUN_AS_ROOT=1 --env OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 --env OMPI_MCA_mpi_yield_when_idle=1";
     for kind in ["openmpi", "mpich"] {
         let run = |fault: u32, state| {
-            cluster.shell(&format!("mpicc.{kind} -O0 -DFAULT={fault} -o {kind} heat.c -lm")).ok();
+            cluster
+                .shell(&format!("mpicc.{kind} -O0 -include late.h -DFAULT={fault} -o {kind} heat.c -lm"))
+                .ok();
             let job = cluster.submit(&format!(
                 "--cluster sim --nodes 2 --cpus 2 --trace {flags} -- mpirun.{kind} ./{kind}"
             ));
