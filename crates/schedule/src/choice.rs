@@ -126,7 +126,6 @@ impl Pass<'_> {
         by: Moment,
     ) -> Option<(NodeId, Opening, Moment)> {
         let (scheduler, now) = (&*self.scheduler, self.now);
-        let orders = [true, false].into_iter().flat_map(|is_full| scheduler.standings.fastest(is_full));
         let finish = |id| {
             let fetch = access.fetch_time(id);
             let could_be_better = |node: &&Node| {
@@ -140,7 +139,7 @@ impl Pass<'_> {
             (is_due && access.is_clear(id, node, need, opening.at))
                 .then(|| (id, opening, opening.at + fetch + node.run_time(need, opening.at, now)))
         };
-        let shortlist = orders.flat_map(|order| order.take(SHORTLIST));
+        let shortlist = scheduler.fastest_nodes();
         let is_unreserved = |id: &NodeId| !scheduler.reservations.contains_key(id);
         let is_nearer = |&id: &NodeId| access.fetch_time(id) < offer.fetch && access.node(id).is_some();
         let nearer = (offer.fetch > Span::ZERO)

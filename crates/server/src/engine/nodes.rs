@@ -307,16 +307,12 @@ impl Engine {
 
     /// The node gets no more work until it says hello. Work that never left the server goes elsewhere at once.
     pub fn lose_touch(&mut self, now: Moment, id: NodeId) {
-        let Some(node) = self.nodes.get_mut(&id) else {
-            // Its bell is still to be answered.
-            self.to_ring.insert(id);
-            return;
-        };
+        self.to_ring.insert(id);
+        let Some(node) = self.nodes.get_mut(&id) else { return };
         node.in_step = false;
         let unsent = std::mem::take(&mut node.outbox);
         self.tell_scheduler(id);
         self.note_state(now, id);
-        self.to_ring.insert(id);
         for order in unsent {
             if let Order::Start(assignment) | Order::Ahead(assignment) = order {
                 self.returned(now, id, assignment.run);
