@@ -83,7 +83,7 @@ fn two_nodes_run_mpi_in_a_new_environment_and_the_fault_of_one_rank_is_named() {
     // The sandboxes share no memory, so MPICH talks by TCP. There 4.0 can hang in MPI_Finalize, with one rank waiting
     // to disconnect from others that have stopped listening (pmodels/mpich#6596).
     let abrupt = "void *ucp_disconnect_nb(void *endpoint) { return 0; }\n";
-    cluster.write("late.h", &format!("{late}{abrupt}"));
+    cluster.write("late.h", format!("{late}{abrupt}"));
     let flags = "--env OMPI_ALLOW_RUN_AS_ROOT=1 --env OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 --env OMPI_MCA_mpi_yield_when_idle=1";
     for kind in ["openmpi", "mpich"] {
         let run = |fault: u32, state| {
