@@ -100,10 +100,13 @@ impl Slot {
         make_private(&self.scratch())
     }
 
+    /// All is on disk before the record is, so that a power cut leaves a whole image or none.
     pub fn publish(&self, record: &Record) -> Result<()> {
         remove_tree(&self.scratch())?;
         let draft = self.path.join("draft.json");
         fs::write(&draft, serde_json::to_vec(record)?)?;
+        // One sync for thousands of files.
+        rustix::fs::syncfs(File::open(&draft)?).context("cannot write the image to disk")?;
         Ok(fs::rename(draft, self.path.join(RECORD))?)
     }
 
