@@ -106,8 +106,10 @@ fn a_redfish_controller_that_refuses_the_password_is_the_nodes_reason() {
                 .to_string(),
         ),
     });
+    let flags = format!("--redfish {url}/redfish/v1/Systems/1 --bmc-user ops --bmc-password-file password");
+    cluster.dandori(&format!("node set lab {flags}")).fails(1, "put that file on the server first");
     cluster.write("password", "hunter3");
-    lab.set(&format!("--redfish {url}/redfish/v1/Systems/1 --bmc-user ops --bmc-password-file password"));
+    lab.set(&flags);
     cluster.dandori("node sleep lab").ok();
     lab.await_off();
     cluster.dandori("node wake lab").ok();

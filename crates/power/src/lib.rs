@@ -13,7 +13,7 @@ mod wake;
 use dandori_model::power::Pool;
 
 pub use self::start::Start;
-pub use self::wake::wake;
+pub use self::wake::{check_password, wake};
 
 const REASON_CHARS: usize = 300;
 const LEFT_OUT: &str = "(hidden)";

@@ -32,6 +32,14 @@ pub fn wake(node: &str, wake: &Wake) -> Result<(), String> {
     }
 }
 
+/// Whether this machine can read the password that a wake will need.
+pub fn check_password(wake: &Wake) -> Result<(), String> {
+    match wake {
+        Wake::Ipmi { controller, .. } | Wake::Redfish { controller, .. } => password(controller).map(drop),
+        Wake::Lan { .. } | Wake::Command(_) => Ok(()),
+    }
+}
+
 /// The first line of its file.
 fn password(controller: &Controller) -> Result<String, String> {
     let Some(path) = &controller.password_file else { return Ok(String::new()) };

@@ -6,9 +6,9 @@ mod reservation;
 use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
-use dandori_model::NodeChange;
 use dandori_model::policy::{LicenseStatus, ProjectStatus, QueueStatus, Reservation, ShareStatus};
 use dandori_model::power::{PoolStatus, PowerChange};
+use dandori_model::{Invalid, NodeChange};
 use dandori_store::Bearer;
 
 use super::extract::{Body, Path};
@@ -82,6 +82,10 @@ async fn change_node(
     Body(change): Body<NodeChange>,
 ) -> Result<Json<()>> {
     caller.must_be_admin()?;
+    if let NodeChange::Power(PowerChange { wake: Some(wake), .. }) = change.clone() {
+        let refusal = |why| Invalid(format!("{why}; put that file on the server first")).into();
+        shared.blocking(move |_| dandori_power::check_password(&wake).map_err(refusal)).await?;
+    }
     let changed = users::change(&shared, move |core| {
         caller.confirm(&core.store)?;
         let node = core.engine.node_named(&name).ok_or_else(|| {
