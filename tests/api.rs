@@ -58,7 +58,7 @@ impl Caller {
         self.send(&format!("POST {path}"), body.to_string())
     }
 
-    /// Every route in the OpenAPI document but the login, with its parameters filled in.
+    /// Every route in the OpenAPI document but the login and the health check, with its parameters filled in.
     fn routes(&self) -> Vec<String> {
         let document = self.call("GET /v1/openapi.json").ok();
         let mut routes = Vec::new();
@@ -67,7 +67,7 @@ impl Caller {
             let methods = methods.as_object().unwrap().keys();
             routes.extend(methods.map(|method| format!("{} {path}", method.to_uppercase())));
         }
-        routes.retain(|route| route != "POST /v1/sessions");
+        routes.retain(|route| !["POST /v1/sessions", "GET /v1/serving"].contains(&route.as_str()));
         for known in ["POST /v1/jobs", "GET /v1/jobs/1/logs", "POST /v1/agent/join", "GET /v1/agent/bell"] {
             assert!(routes.iter().any(|route| route == known), "{known} is not among {routes:#?}");
         }

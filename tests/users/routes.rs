@@ -39,6 +39,10 @@ const PEOPLE: &[Role] = &[Other, Owner, Admin];
 const JOBS: &[Role] = &[OthersJob, AdminsJob, OwnersJob];
 const OWNER: &[Role] = &[Owner, OwnersJob, Admin];
 const ADMIN: &[Role] = &[Admin];
+const ANYONE: &[Role] = &[
+    Nobody, Guesser, Expired, Revoked, Removed, EndedJob, Join, Node, Other, OthersJob, AdminsJob, Owner,
+    OwnersJob, Admin,
+];
 
 /// A route, the path (unless it is the route's, for job 1) and body to call it with, who gets past its guard, and the
 /// status that they get. Requests that would change the setting name something that is not there.
@@ -62,6 +66,7 @@ fn table() -> Vec<Line> {
     let none = || Value::Null;
     vec![
         Line("GET /v1/openapi.json", "", none(), USERS, 200),
+        Line("GET /v1/serving", "", none(), ANYONE, 204),
         Line("GET /v1/backup", "", none(), ADMIN, 200),
         Line("GET /v1/status", "", none(), USERS, 200),
         Line("GET /v1/nodes", "", none(), USERS, 200),
@@ -74,7 +79,7 @@ fn table() -> Vec<Line> {
         Line("GET /v1/jobs/{id}/logs", "", none(), OWNER, 200),
         Line("PUT /v1/jobs/{id}/input", "", none(), OWNER, 422),
         Line("POST /v1/listings", "", json!({"ended_since": "2000-01-01T00:00:00Z", "wants": ["details"]}), USERS, 200),
-        Line("POST /v1/waits", "", json!({"select": {"targets": ["1"]}, "timeout": 0}), OWNER, 200),
+        Line("POST /v1/waits", "", json!({"select": {"targets": ["1", 1]}, "timeout": 0}), OWNER, 200),
         // It refuses each job by itself; see `privacy`.
         Line("POST /v1/actions", "", json!({"select": {"targets": ["1"]}, "action": "hold"}), USERS, 200),
 

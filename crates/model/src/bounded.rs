@@ -56,5 +56,15 @@ bounded!(
     limits::ENVIRONMENT
 );
 bounded!(line_sizes, limits::LINE_SIZES, "line_sizes is for the first {} lines at most", limits::LINE_SIZES);
-bounded!(dependencies, limits::DEPENDENCIES, "a job may wait for at most {} others", limits::DEPENDENCIES);
-bounded!(targets, limits::TARGETS, "a request names at most {} ids; make several", limits::TARGETS);
+bounded!(dependencies, limits::DEPENDENCIES, "{}", too_many_dependencies());
+bounded!(
+    targets,
+    limits::TARGETS,
+    "a request names at most {} ids; select by name or state, or make several",
+    limits::TARGETS
+);
+
+/// Also for a command line, which is checked before it is sent.
+pub fn too_many_dependencies() -> String {
+    format!("a job waits for at most {} others; make those an array", limits::DEPENDENCIES)
+}

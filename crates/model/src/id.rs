@@ -1,10 +1,11 @@
 use std::fmt;
 use std::str::FromStr;
 
-use serde::{Deserialize, Serialize};
+use serde::de::{self, Visitor};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use utoipa::ToSchema;
 
-use crate::{Invalid, refuse, schema_as, serde_as_text};
+use crate::{Invalid, refuse, schema_as};
 
 macro_rules! id {
     ($(#[$doc:meta])* $name:ident($number:ty)) => {
@@ -46,8 +47,42 @@ pub struct Target {
     pub task: Option<u32>,
 }
 
-serde_as_text!(Target);
-schema_as!(Target, String, "A job id such as `12`, or a task such as `12_3`.");
+schema_as!(
+    Target,
+    String,
+    "A job id such as `12`, or a task such as `12_3`. A request may give a job as a number."
+);
+
+impl Serialize for Target {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        to.collect_str(self)
+    }
+}
+
+impl<'de> Deserialize<'de> for Target {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        from.deserialize_any(TextOrNumber)
+    }
+}
+
+/// Answers give a job's id as a number, and programs pass it on as it is.
+struct TextOrNumber;
+
+impl Visitor<'_> for TextOrNumber {
+    type Value = Target;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a job such as 12, or a task such as \"12_3\"")
+    }
+
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<Target, E> {
+        text.parse().map_err(E::custom)
+    }
+
+    fn visit_u64<E: de::Error>(self, job: u64) -> Result<Target, E> {
+        self.visit_str(&job.to_string())
+    }
+}
 
 impl From<JobId> for Target {
     fn from(job: JobId) -> Self {

@@ -300,14 +300,11 @@ impl Submission {
                 limits::PATH_BYTES
             );
         }
-        if self.line_sizes.len() > limits::LINE_SIZES {
-            refuse!("line_sizes is for the first {} lines at most", limits::LINE_SIZES);
-        }
         if self.retry_with_more > limits::DOUBLINGS {
             refuse!("--retry-with-more is at most {}", limits::DOUBLINGS);
         }
         if self.after.len() > limits::DEPENDENCIES {
-            refuse!("a job waits for at most {} others; make those an array", limits::DEPENDENCIES);
+            refuse!("{}", crate::bounded::too_many_dependencies());
         }
         if self.after.iter().filter(|dependency| dependency.or).count() > limits::ALTERNATIVES {
             refuse!("a job waits for one of at most {} others; name fewer", limits::ALTERNATIVES);

@@ -6,9 +6,7 @@ use std::time::Duration;
 use axum::Json;
 use axum::extract::State;
 use dandori_model::advice::Advised;
-use dandori_model::api::{
-    Action, ActionReport, ActionRequest, JobPage, JobQuery, Selection, TaskPage, TaskQuery,
-};
+use dandori_model::api::{Action, ActionReport, ActionRequest, JobPage, JobQuery, TaskPage, TaskQuery};
 use dandori_model::cluster::Membership;
 use dandori_model::learn::Profile;
 use dandori_model::search::LOOK_AT;
@@ -272,7 +270,6 @@ pub async fn act(
     caller: Caller,
     Body(request): Body<ActionRequest>,
 ) -> Result<Json<ActionReport>> {
-    check_selection(&request.select)?;
     if let Action::Signal { signal, .. } = request.action {
         dandori_model::slurm::check_signal(signal)?;
     }
@@ -284,16 +281,6 @@ pub async fn act(
     let report = shared.driver.free_room(act).await?;
     shared.trash.notify_one();
     Ok(Json(report))
-}
-
-pub fn check_selection(select: &Selection) -> std::result::Result<(), Invalid> {
-    if select.targets.len() > limits::TARGETS {
-        return Err(Invalid(format!(
-            "a request names at most {} ids; select by name or state",
-            limits::TARGETS
-        )));
-    }
-    Ok(())
 }
 
 pub fn page_size(asked: Option<u32>) -> u32 {

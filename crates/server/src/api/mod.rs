@@ -71,6 +71,7 @@ struct Document;
 fn all_routes() -> Routes {
     Routes::new()
         .routes(routes!(openapi))
+        .routes(routes!(serving))
         .routes(routes!(cluster::status))
         .routes(routes!(cluster::nodes))
         .routes(routes!(cluster::invite))
@@ -149,6 +150,14 @@ pub fn router(shared: Arc<Shared>) -> Router {
 #[utoipa::path(get, path = "/v1/openapi.json", responses((status = OK, body = Object)))]
 async fn openapi(_: Caller) -> Json<utoipa::openapi::OpenApi> {
     Json(document())
+}
+
+/// A health check. It tells no more than a refused token would, so it asks for none.
+#[utoipa::path(get, path = "/v1/serving", security(()), responses(
+    (status = NO_CONTENT, description = "This server leads. Any other answers 503."),
+))]
+async fn serving() -> StatusCode {
+    StatusCode::NO_CONTENT
 }
 
 fn long_poll_deadline() -> Instant {

@@ -10,7 +10,6 @@ use dandori_store::{JobFilter, Reader, Scan};
 use tokio::time::Instant;
 
 use super::extract::Body;
-use super::jobs::check_selection;
 use super::{App, Caller};
 use crate::actions::is_selected;
 use crate::failure::Result;
@@ -26,7 +25,6 @@ pub async fn wait(
     caller: Caller,
     Body(request): Body<WaitRequest>,
 ) -> Result<Json<Progress>> {
-    check_selection(&request.select)?;
     let deadline = Instant::now() + request.timeout.min(limits::LONG_POLL).into();
     let asked = Arc::new((caller, request.select));
     loop {

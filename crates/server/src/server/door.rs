@@ -11,7 +11,6 @@ use axum::extract::{Request, State};
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
-use axum::routing::get;
 use axum::serve::{IncomingStream, Listener};
 use dandori_model::limits;
 use dandori_store::Lease;
@@ -29,8 +28,6 @@ use super::seats::Seats;
 use crate::failure::{Failure, IN_DOUBT};
 use crate::tls::TlsListener;
 
-/// Answers 204 while this server leads. It tells no more than a refused token would, so it asks for none.
-const SERVING: &str = "/v1/serving";
 /// Says that the request was not looked at, and may be sent to another server.
 const NOT_SERVING: (&str, &str) = ("dandori-not-serving", "1");
 const CLOSING_PATIENCE: Duration = Duration::from_secs(1);
@@ -77,8 +74,7 @@ async fn serve<L: Listener<Addr = SocketAddr>>(
     let _ = axum::serve(listener, connect).with_graceful_shutdown(until).await;
 }
 
-pub fn open(api: Router, lease: Option<Lease>) -> Router {
-    let router = api.route(SERVING, get(async || StatusCode::NO_CONTENT));
+pub fn open(router: Router, lease: Option<Lease>) -> Router {
     match lease {
         Some(lease) => router.layer(middleware::from_fn_with_state(lease, while_leading)),
         None => router,

@@ -83,9 +83,8 @@ pub async fn list(
 
 fn check(query: &ListingQuery) -> std::result::Result<(), Invalid> {
     let lists = [&query.users, &query.names, &query.queues, &query.projects];
-    if query.ids.len() > limits::TARGETS || lists.iter().any(|list| list.len() > MOST_NAMES) {
-        let most = limits::TARGETS;
-        return Err(Invalid(format!("a listing takes at most {most} ids, and {MOST_NAMES} names of a kind")));
+    if lists.iter().any(|list| list.len() > MOST_NAMES) {
+        return Err(Invalid(format!("a listing takes at most {MOST_NAMES} names of a kind; make several")));
     }
     if lists.into_iter().flatten().any(|name| name.contains('\0')) {
         return Err(Invalid("no name holds a NUL byte".into()));
