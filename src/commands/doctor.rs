@@ -11,7 +11,7 @@ use serde::Serialize;
 
 use super::service;
 use crate::connection::Connection;
-use crate::host::{Home, Login, Mark, ServerFlags, allegiance};
+use crate::host::{Home, Login, Mark, ServerFlags, allegiance, program_in_path};
 use crate::output::{self, Format, say, words};
 
 const LITTLE_ROOM: Size = Size::mib(1024);
@@ -199,10 +199,7 @@ impl Report {
     }
 
     fn check_tools(&mut self) {
-        let folders = Vec::from_iter(std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()));
-        for (name, purpose, fix) in
-            TOOLS.into_iter().filter(|(name, ..)| !folders.iter().any(|it| it.join(name).is_file()))
-        {
+        for (name, purpose, fix) in TOOLS.into_iter().filter(|(name, ..)| program_in_path(name).is_none()) {
             self.add(Level::Advice, format!("{name} is not in PATH; for {purpose} on this machine, {fix}"));
         }
     }

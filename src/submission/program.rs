@@ -7,14 +7,14 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
+use clap::CommandFactory;
 use dandori_model::{Blob, Launch, OsText, Program, limits};
 
 use super::{UTF8_MARK, is_utf16, read_up_to};
+use crate::cli::Cli;
 use crate::host::is_executable;
 use crate::output::{warn, words};
 
-/// Such a flag takes the next word for the script.
-const VALUE_IS_OPTIONAL: [&str; 4] = ["--urgent", "--flexible", "--retry-with-more", "--checkpoint"];
 /// What scripts that `/bin/sh` cannot run are commonly called.
 const OTHER_LANGUAGES: [&str; 7] = ["py", "R", "r", "jl", "pl", "rb", "js"];
 
@@ -33,7 +33,7 @@ pub fn from_words(words: Vec<OsString>, staged_from: Option<&PathBuf>) -> Result
                 return Ok(Program::Command(words));
             }
             let flag = std::env::args_os().rev().nth(words.len()).unwrap_or_default();
-            if let Some(flag) = flag.to_str().filter(|flag| VALUE_IS_OPTIONAL.contains(flag)) {
+            if let Some(flag) = flag.to_str().filter(|flag| has_optional_value(flag)) {
                 bail!(
                     "there is no script or program {name} here; if it is the value of {flag}, join the two with ="
                 );
@@ -74,6 +74,13 @@ pub fn from_words(words: Vec<OsString>, staged_from: Option<&PathBuf>) -> Result
         ));
     }
     Ok(Program::Script { path: words.remove(0), text: Blob(text), arguments: words })
+}
+
+/// Such a flag leaves the next word for the script.
+fn has_optional_value(flag: &str) -> bool {
+    let cli = Cli::command();
+    let mut flags = cli.find_subcommand("submit").into_iter().flat_map(|submit| submit.get_arguments());
+    flags.any(|it| it.is_require_equals_set() && it.get_long() == flag.strip_prefix("--"))
 }
 
 /// A relative path from `folder` to the absolute `file`.

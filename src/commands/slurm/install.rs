@@ -10,7 +10,7 @@ use clap::{Subcommand, ValueHint};
 
 use super::COMMANDS;
 use crate::cli::examples;
-use crate::host::is_executable;
+use crate::host::program_in_path;
 use crate::output::{self, Format, note, say, words};
 
 #[derive(Subcommand)]
@@ -81,8 +81,7 @@ fn link(binary: &Path, folder: &Path, name: &str) -> std::io::Result<()> {
 }
 
 fn advise(folder: &Path, binary: &Path) {
-    let search = std::env::var_os("PATH").unwrap_or_default();
-    match std::env::split_paths(&search).map(|place| place.join("sbatch")).find(|it| is_executable(it)) {
+    match program_in_path("sbatch") {
         Some(first) if first.canonicalize().is_ok_and(|found| found == binary) => return,
         Some(first) => output::warn(format!("another sbatch comes first on PATH: {}", first.display())),
         None => {}
