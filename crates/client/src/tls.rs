@@ -4,14 +4,9 @@ use std::io::{self, Read, Write};
 use std::sync::{Arc, OnceLock};
 
 use dandori_model::Pin;
-use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
-use rustls::crypto::{CryptoProvider, WebPkiSupportedAlgorithms};
-use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
-use rustls::server::ParsedCertificate;
-use rustls::{
-    CertificateError, ClientConfig, ClientConnection, DigitallySignedStruct, RootCertStore, SignatureScheme,
-    StreamOwned,
-};
+use dandori_trust::{NotPinned, authorities, provider, verifier};
+use rustls::pki_types::ServerName;
+use rustls::{CertificateError, ClientConfig, ClientConnection, OtherError, RootCertStore, StreamOwned};
 use ureq::unversioned::transport::{
     Buffers, ConnectionDetails, Connector, Either, LazyBuffers, NextTimeout, Transport, TransportAdapter,
 };
@@ -27,14 +22,12 @@ pub enum Handshake {
 
 impl From<io::Error> for Handshake {
     fn from(error: io::Error) -> Self {
-        use CertificateError::{ApplicationVerificationFailure, UnknownIssuer};
         Self::Untrusted(match error.get_ref().and_then(|inner| inner.downcast_ref()) {
-            Some(rustls::Error::InvalidCertificate(ApplicationVerificationFailure)) => {
-                "its certificate is not the pinned one. Another machine may be answering in its place; if the server \
-                 has a new certificate, get a new join token or pin from it"
-                    .into()
-            }
-            Some(rustls::Error::InvalidCertificate(UnknownIssuer)) => {
+            Some(rustls::Error::Other(OtherError(cause))) if cause.is::<NotPinned>() => format!(
+                "{cause}. Another machine may be answering in its place; if the server has a new certificate, get a \
+                 new join token or pin from it"
+            ),
+            Some(rustls::Error::InvalidCertificate(CertificateError::UnknownIssuer)) => {
                 "no authority that this machine trusts has signed its certificate; set DANDORI_PIN to the pin that \
                  `dandori status` shows on the server, or SSL_CERT_FILE to your site's authority"
                     .into()
@@ -63,17 +56,13 @@ impl Tls {
     }
 
     fn configure(&self) -> Result<Arc<ClientConfig>, rustls::Error> {
-        let provider = provider();
-        let algorithms = provider.signature_verification_algorithms;
         let builder =
-            ClientConfig::builder_with_provider(provider.into()).with_safe_default_protocol_versions()?;
+            ClientConfig::builder_with_provider(provider()).with_safe_default_protocol_versions()?;
         let builder = match self.pin {
-            Some(pin) => {
-                builder.dangerous().with_custom_certificate_verifier(Arc::new(Pinned { pin, algorithms }))
-            }
+            Some(pin) => builder.dangerous().with_custom_certificate_verifier(verifier(pin)),
             None => {
                 let mut roots = RootCertStore::empty();
-                roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
+                roots.add_parsable_certificates(authorities());
                 builder.with_root_certificates(roots)
             }
         };
@@ -97,11 +86,6 @@ impl Tls {
             LazyBuffers::new(details.config.input_buffer_size(), details.config.output_buffer_size());
         Ok(Encrypted { buffers, stream: StreamOwned::new(connection, socket) })
     }
-}
-
-#[allow(deprecated, reason = "the other provider needs more than a C compiler to build")]
-fn provider() -> CryptoProvider {
-    rustls::crypto::ring::default_provider()
 }
 
 impl<Below: Transport> Connector<Below> for Tls {
@@ -156,51 +140,5 @@ impl Transport for Encrypted {
 
     fn is_tls(&self) -> bool {
         true
-    }
-}
-
-/// Trusts one key, under any name and at any date. So neither a new address nor a wrong clock shuts a node out.
-#[derive(Debug)]
-struct Pinned {
-    pin: Pin,
-    algorithms: WebPkiSupportedAlgorithms,
-}
-
-impl ServerCertVerifier for Pinned {
-    fn verify_server_cert(
-        &self,
-        certificate: &CertificateDer<'_>,
-        _: &[CertificateDer<'_>],
-        _: &ServerName<'_>,
-        _: &[u8],
-        _: UnixTime,
-    ) -> Result<ServerCertVerified, rustls::Error> {
-        let key = ParsedCertificate::try_from(certificate)?.subject_public_key_info();
-        if ring::digest::digest(&ring::digest::SHA256, &key).as_ref() != self.pin.0 {
-            return Err(CertificateError::ApplicationVerificationFailure.into());
-        }
-        Ok(ServerCertVerified::assertion())
-    }
-
-    fn verify_tls12_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer<'_>,
-        signed: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        rustls::crypto::verify_tls12_signature(message, certificate, signed, &self.algorithms)
-    }
-
-    fn verify_tls13_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer<'_>,
-        signed: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        rustls::crypto::verify_tls13_signature(message, certificate, signed, &self.algorithms)
-    }
-
-    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.algorithms.supported_schemes()
     }
 }

@@ -5,13 +5,11 @@ use std::fs::{self, File};
 use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, bail};
 use dandori_model::Size;
 use dandori_model::packages::Package;
-use ureq::tls::{Certificate, RootCerts, TlsConfig};
 
 use crate::guard::Guard;
 use crate::package;
@@ -107,18 +105,13 @@ fn source(url: &str) -> Result<Box<dyn Read>> {
 
 /// It takes its proxy from the environment. Plain HTTP needs the authorities too, since it may redirect.
 fn agent() -> ureq::Agent {
-    let authorities = rustls_native_certs::load_native_certs().certs;
-    let authorities: Vec<_> = authorities.iter().map(|der| Certificate::from_der(der).to_owned()).collect();
-    #[allow(deprecated, reason = "the other provider needs more than a C compiler to build")]
-    let provider = Arc::new(rustls::crypto::ring::default_provider());
-    let trust = TlsConfig::builder().root_certs(RootCerts::new_with_certs(&authorities));
     ureq::Agent::config_builder()
         .timeout_resolve(Some(CONNECT))
         .timeout_connect(Some(CONNECT))
         .timeout_per_read(Some(SILENCE))
         .timeout_per_write(Some(SILENCE))
         .user_agent(format!("dandori/{}", dandori_model::VERSION))
-        .tls_config(trust.unversioned_rustls_crypto_provider(provider).build())
+        .tls_config(dandori_trust::by_authorities())
         .build()
         .into()
 }

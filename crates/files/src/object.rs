@@ -1,14 +1,13 @@
 //! Ranges of one version of an object in S3. A presigned URL is a secret, and is never part of a message.
 
 use std::io::Read;
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use dandori_model::Size;
 use dandori_model::swarm::Object;
 use ureq::http::{Response, Uri};
-use ureq::tls::{Certificate, RootCerts, TlsConfig};
 use ureq::{Agent, Body, Proxy};
 
 use crate::{LANES, Part, Source};
@@ -170,13 +169,7 @@ fn agent(uri: &Uri) -> Agent {
         .timeout_per_write(Some(SILENCE))
         .user_agent(format!("dandori/{}", dandori_model::VERSION));
     if is_encrypted {
-        let authorities = rustls_native_certs::load_native_certs().certs;
-        let authorities: Vec<_> =
-            authorities.iter().map(|der| Certificate::from_der(der).to_owned()).collect();
-        #[allow(deprecated, reason = "the other provider needs more than a C compiler to build")]
-        let provider = Arc::new(rustls::crypto::ring::default_provider());
-        let trust = TlsConfig::builder().root_certs(RootCerts::new_with_certs(&authorities));
-        config = config.tls_config(trust.unversioned_rustls_crypto_provider(provider).build());
+        config = config.tls_config(dandori_trust::by_authorities());
     }
     config.build().into()
 }

@@ -1,18 +1,14 @@
 //! One request and its answer. No redirect is followed, since it would carry credentials elsewhere.
 
-use std::sync::LazyLock;
 use std::time::Duration;
 
 use dandori_model::VERSION;
 use ureq::http::{Request, StatusCode};
-use ureq::tls::TlsConfig;
 use ureq::{Agent, Error, Proxy, Timeout};
 
 const ANSWER_BYTES: u64 = 32 << 20;
 const TO_CONNECT: Duration = Duration::from_secs(10);
 const PATIENCE: Duration = Duration::from_secs(30);
-
-static TRUST: LazyLock<TlsConfig> = LazyLock::new(dandori_store::system_trust);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Peer {
@@ -43,17 +39,11 @@ pub fn send(
         .timeout_global(Some(PATIENCE))
         .user_agent(format!("dandori/{VERSION}"));
     if request.uri().scheme_str() == Some("https") {
-        let blind = || {
-            let provider = TRUST.unversioned_rustls_crypto_provider().clone();
-            provider
-                .into_iter()
-                .fold(TlsConfig::builder(), |tls, it| tls.unversioned_rustls_crypto_provider(it))
-        };
         let is_blind = peer == Peer::Controller { is_verified: false };
         config = config.tls_config(if is_blind {
-            blind().disable_verification(true).build()
+            dandori_trust::blindly()
         } else {
-            TRUST.clone()
+            dandori_trust::by_authorities()
         });
         config = config
             .proxy(Proxy::try_from_env().filter(|it| peer == Peer::Cloud && !it.is_no_proxy(request.uri())));

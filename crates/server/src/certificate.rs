@@ -7,6 +7,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, anyhow, ensure};
 use dandori_model::Pin;
 use dandori_store::Store;
+use dandori_trust::{pin_of, provider};
 use rustls::ServerConfig;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
@@ -77,15 +78,10 @@ fn load((chain, chain_file): Pem<'_>, (key, key_file): Pem<'_>, is_sites: bool) 
         .map_err(|_| anyhow!("{key_file} holds no private key in PEM form, without a passphrase"))?;
     let own = webpki::EndEntityCert::try_from(&chain[0])
         .map_err(|error| anyhow!("the first certificate in {chain_file} cannot be used: {error}"))?;
-    let pin = Pin(ring::digest::digest(&ring::digest::SHA256, &own.subject_public_key_info())
-        .as_ref()
-        .try_into()?);
+    let pin = pin_of(&chain[0])?;
     let name = own.valid_dns_names().find(|name| !name.starts_with('*')).map(String::from);
 
-    #[allow(deprecated, reason = "the other provider needs more than a C compiler to build")]
-    let provider = rustls::crypto::ring::default_provider();
-    let builder =
-        ServerConfig::builder_with_provider(provider.into()).with_safe_default_protocol_versions()?;
+    let builder = ServerConfig::builder_with_provider(provider()).with_safe_default_protocol_versions()?;
     let config = builder.with_no_client_auth().with_single_cert(chain, key).with_context(|| {
         format!("the key in {key_file} does not go with the first certificate in {chain_file}")
     })?;

@@ -13,7 +13,6 @@ use std::time::{Duration, SystemTime};
 use rusty_s3::S3Action;
 use rusty_s3::actions::{DeleteObjectsResponse, ListObjectsV2, ObjectIdentifier};
 
-pub use self::service::system_trust;
 use self::service::{Fault, Service, accept, garbled, header, refusal, text};
 pub use self::settings::{BucketSettings, read_keys};
 pub use self::source::{FoundObject, InputBucket, ReadFault};

@@ -1,6 +1,5 @@
 //! Hands one message to a mail server or a webhook. It waits for the network, and no message of its holds a secret.
 
-use std::sync::LazyLock;
 use std::time::Duration;
 
 use axum::http::Uri;
@@ -9,7 +8,6 @@ use lettre::message::header::{ContentType, HeaderName, HeaderValue};
 use lettre::transport::smtp::client::{Tls, TlsParameters};
 use lettre::transport::smtp::extension::ClientId;
 use lettre::{Address, Message, SmtpTransport, Transport};
-use ureq::tls::TlsConfig;
 use ureq::{Agent, Proxy};
 
 use super::letter::Letter;
@@ -18,8 +16,6 @@ use super::{MailSettings, Receiver};
 
 /// For all of a webhook's request, and for each step of a mail.
 const PATIENCE: Duration = Duration::from_secs(15);
-
-static TRUST: LazyLock<TlsConfig> = LazyLock::new(dandori_store::system_trust);
 
 pub fn send(mail: Option<&MailSettings>, to: &Receiver, letter: &Letter) -> Result<(), String> {
     match (to, mail) {
@@ -42,8 +38,9 @@ fn post(uri: &Uri, letter: &Letter) -> Result<(), String> {
         .user_agent(format!("dandori/{VERSION}"));
     if uri.scheme_str() == Some("https") {
         // Only TLS hides the URL from a proxy.
-        config =
-            config.tls_config(TRUST.clone()).proxy(Proxy::try_from_env().filter(|it| !it.is_no_proxy(uri)));
+        config = config
+            .tls_config(dandori_trust::by_authorities())
+            .proxy(Proxy::try_from_env().filter(|it| !it.is_no_proxy(uri)));
     }
     let request = config.build().new_agent().post(uri.clone()).content_type("application/json");
     match request.send(letter.json().to_string()).map(|answer| answer.status()) {

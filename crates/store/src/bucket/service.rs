@@ -3,11 +3,10 @@
 
 use std::io::{self, Read};
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use ureq::http::{Response, Uri};
-use ureq::tls::{Certificate, RootCerts, TlsConfig};
 use ureq::{Agent, Body, Proxy};
 
 const PAUSES: [Duration; 3] =
@@ -92,7 +91,7 @@ impl Service {
             .timeout_per_write(Some(SILENCE))
             .user_agent(format!("dandori/{}", dandori_model::VERSION));
         if uri.is_some() {
-            config = config.tls_config(system_trust());
+            config = config.tls_config(dandori_trust::by_authorities());
         }
         Self { http: config.build().into(), trouble: Mutex::default(), scouts: AtomicUsize::new(0) }
     }
@@ -132,18 +131,6 @@ impl Service {
     fn trouble(&self) -> MutexGuard<'_, Option<String>> {
         self.trouble.lock().unwrap_or_else(PoisonError::into_inner)
     }
-}
-
-/// The machine's authorities, or those in `SSL_CERT_FILE`.
-pub fn system_trust() -> TlsConfig {
-    let authorities = rustls_native_certs::load_native_certs().certs;
-    let authorities: Vec<_> = authorities.iter().map(|der| Certificate::from_der(der).to_owned()).collect();
-    #[allow(deprecated, reason = "the other provider needs more than a C compiler to build")]
-    let provider = Arc::new(rustls::crypto::ring::default_provider());
-    TlsConfig::builder()
-        .root_certs(RootCerts::new_with_certs(&authorities))
-        .unversioned_rustls_crypto_provider(provider)
-        .build()
 }
 
 pub fn accept(outcome: Result<Response<Body>, ureq::Error>) -> Result<Response<Body>, Fault> {

@@ -1,15 +1,13 @@
 //! TLS to the database, with the meanings that `sslmode` has in `psql`.
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
-use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
+use dandori_trust::{Judge, Shown, authorities, provider, verifier};
 use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
-use rustls::crypto::WebPkiSupportedAlgorithms;
 use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::server::ParsedCertificate;
-use rustls::{ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme};
+use rustls::{ClientConfig, RootCertStore};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -41,18 +39,14 @@ impl Tls {
         let trusted = match file {
             Some(file) => certificates(file)?,
             None if check == Check::Nothing => Vec::new(),
-            None => rustls_native_certs::load_native_certs().certs,
+            None => authorities(),
         };
         let mut roots = RootCertStore::empty();
         roots.add_parsable_certificates(trusted.iter().cloned());
-        #[allow(deprecated, reason = "the other provider needs more than a C compiler to build")]
-        let provider = rustls::crypto::ring::default_provider();
-        let verifier =
-            Verifier { check, roots, trusted, algorithms: provider.signature_verification_algorithms };
-        let builder =
-            ClientConfig::builder_with_provider(provider.into()).with_safe_default_protocol_versions();
+        let builder = ClientConfig::builder_with_provider(provider()).with_safe_default_protocol_versions();
         let builder = builder.map_err(|error| error.to_string())?;
-        let builder = builder.dangerous().with_custom_certificate_verifier(Arc::new(verifier));
+        let builder =
+            builder.dangerous().with_custom_certificate_verifier(verifier(Mode { check, roots, trusted }));
         let Some((certificate, key)) = self.certificate.as_deref().zip(self.key.as_deref()) else {
             return Ok(MakeRustlsConnect::new(builder.with_no_client_auth()));
         };
@@ -71,58 +65,23 @@ fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, String> {
 }
 
 #[derive(Debug)]
-struct Verifier {
+struct Mode {
     check: Check,
     roots: RootCertStore,
     /// A database's self-signed certificate is often its own authority, which no chain allows.
     trusted: Vec<CertificateDer<'static>>,
-    algorithms: WebPkiSupportedAlgorithms,
 }
 
-impl ServerCertVerifier for Verifier {
-    fn verify_server_cert(
-        &self,
-        certificate: &CertificateDer<'_>,
-        chain: &[CertificateDer<'_>],
-        name: &ServerName<'_>,
-        _: &[u8],
-        now: UnixTime,
-    ) -> Result<ServerCertVerified, rustls::Error> {
+impl Judge for Mode {
+    fn judge(&self, &Shown { certificate, chain, name, now }: &Shown<'_>) -> Result<(), rustls::Error> {
         let parsed = || ParsedCertificate::try_from(certificate);
         if self.check >= Check::Authority && !self.trusted.contains(certificate) {
-            verify_server_cert_signed_by_trust_anchor(
-                &parsed()?,
-                &self.roots,
-                chain,
-                now,
-                self.algorithms.all,
-            )?;
+            let algorithms = provider().signature_verification_algorithms.all;
+            verify_server_cert_signed_by_trust_anchor(&parsed()?, &self.roots, chain, now, algorithms)?;
         }
         if self.check == Check::AuthorityAndName {
             verify_server_name(&parsed()?, name)?;
         }
-        Ok(ServerCertVerified::assertion())
-    }
-
-    fn verify_tls12_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer<'_>,
-        signed: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        rustls::crypto::verify_tls12_signature(message, certificate, signed, &self.algorithms)
-    }
-
-    fn verify_tls13_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer<'_>,
-        signed: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        rustls::crypto::verify_tls13_signature(message, certificate, signed, &self.algorithms)
-    }
-
-    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.algorithms.supported_schemes()
+        Ok(())
     }
 }

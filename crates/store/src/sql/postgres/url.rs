@@ -117,16 +117,7 @@ fn ssl_mode(word: &str) -> Option<(SslMode, Check)> {
 }
 
 fn path(encoded: &str) -> PathBuf {
-    let mut parts = encoded.split('%');
-    let mut bytes = Vec::from(parts.next().unwrap_or_default());
-    for part in parts {
-        match part.split_at_checked(2).and_then(|(hex, rest)| Some((u8::from_str_radix(hex, 16).ok()?, rest)))
-        {
-            Some((byte, rest)) => bytes.extend([byte].into_iter().chain(rest.bytes())),
-            None => bytes.extend([b'%'].into_iter().chain(part.bytes())),
-        }
-    }
-    String::from_utf8_lossy(&bytes).into_owned().into()
+    percent_encoding::percent_decode_str(encoded).decode_utf8_lossy().into_owned().into()
 }
 
 /// Without the password, and otherwise as it was written.
