@@ -29,6 +29,14 @@ impl Terminal {
         let process = cluster.spawn_with(line, |command| {
             let copy = || device.try_clone().unwrap();
             command.env("TERM", "xterm").stdin(copy()).stdout(copy()).stderr(copy());
+            // Tests that run under `nohup` would hand down its setting.
+            let hear_hang_ups = || {
+                // SAFETY: the default needs no handler.
+                unsafe { libc::signal(libc::SIGHUP, libc::SIG_DFL) };
+                Ok(())
+            };
+            // SAFETY: `signal` may be called after a fork.
+            unsafe { std::os::unix::process::CommandExt::pre_exec(command, hear_hang_ups) };
         });
         let received = Arc::<Mutex<Vec<u8>>>::default();
         let (mut screen, shared) = (keyboard.try_clone().unwrap(), Arc::clone(&received));
