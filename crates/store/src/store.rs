@@ -1,6 +1,7 @@
 //! Opening, loading and committing.
 
-use std::fs::DirBuilder;
+use std::fs::{DirBuilder, File};
+use std::io::{self, BufReader};
 use std::ops::Deref;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::Path;
@@ -138,6 +139,7 @@ impl Store {
             .mode(0o700)
             .create(folder)
             .map_err(|error| Error::io(folder, &error))?;
+        read_ahead(&folder.join(DATABASE));
         let store = match Self::take_over(folder, new) {
             Err(Error::Full(_) | Error::Unusable { .. }) if Reserve::new(folder).release() => {
                 Self::take_over(folder, new)
@@ -254,6 +256,13 @@ impl Store {
         }
         Ok(&self.sql)
     }
+}
+
+/// The check visits pages out of order, which takes five times as long from a disk as this and the check together.
+/// It must come before the database is opened, since closing a file drops all of the process's locks on it.
+fn read_ahead(database: &Path) {
+    let _ = File::open(database)
+        .and_then(|file| io::copy(&mut BufReader::with_capacity(1 << 16, file), &mut io::sink()));
 }
 
 /// From here on, no earlier server can commit.
