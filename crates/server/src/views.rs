@@ -1,5 +1,7 @@
 //! Stored records as users see them.
 
+use std::sync::Arc;
+
 use dandori_model::{Attempt, Cause, Job, JobDetail, JobId, State, Target, Task, TaskCounts, Verdict};
 use dandori_store::{JobRecord, Phase, Reader, TaskRecord};
 
@@ -56,7 +58,7 @@ pub fn job(reader: &Reader, record: JobRecord) -> Result<Job> {
         tasks: record.tasks,
         max_running: record.max_running,
         request: record.request,
-        placement: record.placement,
+        placement: Arc::unwrap_or_clone(record.placement),
         priority: record.priority,
         retries: record.retries,
         begin: record.begin,

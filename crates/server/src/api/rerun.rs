@@ -1,5 +1,7 @@
 //! Making a new job from an old one.
 
+use std::sync::Arc;
+
 use axum::Json;
 use axum::extract::State;
 use dandori_model::search::Rerun;
@@ -69,7 +71,7 @@ fn resubmission(reader: &Reader, job: JobRecord, changes: Rerun) -> Result<Submi
         line_sizes: spec.line_sizes,
         launch: Launch { environment: reader.environment(id)?, ..spec.launch },
         request: changes.request.unwrap_or(job.request),
-        placement: changes.placement.unwrap_or(job.placement),
+        placement: changes.placement.unwrap_or_else(|| Arc::unwrap_or_clone(job.placement)),
         prefer: None,
         tasks,
         after: Vec::new(),

@@ -133,10 +133,10 @@ impl Engine {
             id,
             user: user.into(),
             account: account.into(),
-            placement: Placement {
+            placement: JobRecord::share(Placement {
                 queue: submission.placement.queue.clone().filter(|name| name != DEFAULT_QUEUE),
                 ..submission.placement.clone()
-            },
+            }),
             volume: submission.launch.whereabouts.as_ref().map(|it| it.volume.clone()),
             parent,
             app: (app != name).then(|| Arc::new(app)),

@@ -1,7 +1,7 @@
 //! A job, and what is known of all its tasks.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use dandori_model::advice::Advised;
 use dandori_model::apps::Filled;
@@ -33,8 +33,8 @@ pub struct JobRecord {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub app: Option<Arc<String>>,
     pub request: Request,
-    #[serde(default, skip_serializing_if = "Placement::is_plain")]
-    pub placement: Placement,
+    #[serde(default = "plain", skip_serializing_if = "Placement::is_plain")]
+    pub placement: Arc<Placement>,
     /// The mount of a plain job's folder.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub volume: Option<String>,
@@ -87,7 +87,17 @@ pub struct JobRecord {
     pub baggage: Option<Box<Baggage>>,
 }
 
+/// Most jobs share this one.
+fn plain() -> Arc<Placement> {
+    static PLAIN: LazyLock<Arc<Placement>> = LazyLock::new(Arc::default);
+    Arc::clone(&PLAIN)
+}
+
 impl JobRecord {
+    pub fn share(placement: Placement) -> Arc<Placement> {
+        if placement.is_plain() { plain() } else { placement.into() }
+    }
+
     pub fn is_movable(&self) -> bool {
         self.baggage.as_ref().is_some_and(|baggage| baggage.grace.is_some())
     }

@@ -8,7 +8,7 @@ use dandori_model::policy::DEFAULT_QUEUE;
 use dandori_model::slurm::listing::{
     Extra, ListedDetails, ListedJob, ListedRow, Listing, ListingQuery, PAGE_ROWS,
 };
-use dandori_model::{Attempt, JobId, Moment, NodeId, Target};
+use dandori_model::{Attempt, JobId, Moment, NodeId, Placement, Target};
 use dandori_store::listing::Recent;
 use dandori_store::{AttemptRecord, JobRecord, Phase, Reader, TaskRecord};
 
@@ -236,7 +236,7 @@ impl Page {
             name: if self.shows_name(job) { job.name.clone() } else { String::new() },
             user: job.user.clone(),
             request: job.request,
-            placement: job.placement.clone(),
+            placement: Placement::clone(&job.placement),
             priority: job.priority,
             submitted: job.submitted,
             begin: job.begin,

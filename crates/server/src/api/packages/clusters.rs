@@ -60,7 +60,7 @@ pub async fn join(shared: &Arc<Shared>, caller: &Caller, submission: &mut Submis
     };
     let (holder, spec) = shared.read_now(|reader| Ok((views::whole_job(reader, job)?, reader.spec(job)?)))?;
     let placement = &mut submission.placement;
-    (placement.queue, placement.project) = (holder.placement.queue, holder.placement.project);
+    (placement.queue, placement.project) = (holder.placement.queue.clone(), holder.placement.project.clone());
     placement.reservation = Some(reservation_of_cluster(job));
     submission.launch.packages = submission.launch.packages.take().or(spec.launch.packages);
     Ok(())
