@@ -5,6 +5,7 @@ mod batch;
 mod memory;
 mod model;
 mod requests;
+mod settings;
 mod slurm;
 mod tables;
 mod traces;
@@ -42,6 +43,8 @@ const TARGETS: &[(&str, Target)] = &[
     ("command", requests::command),
     ("patterns", requests::patterns),
     ("batch", batch::answers),
+    ("settings", settings::values),
+    ("keys", settings::keys),
 ];
 
 static TARGET: LazyLock<Target> = LazyLock::new(|| {

@@ -1,6 +1,6 @@
 //! What people write to describe a job.
 
-// Their crates would bring TLS into the build, so these sources are borrowed.
+// These are private to their crates, so their sources are borrowed.
 #[path = "../../crates/conda/src/environment.rs"]
 mod environment;
 #[path = "../../crates/conda/src/list.rs"]
