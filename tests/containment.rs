@@ -133,19 +133,20 @@ fn the_memory_limit_holds_on_a_jobs_further_nodes() {
 #[test]
 fn usage_covers_every_process_of_the_job() {
     let cluster = Cluster::up(1);
-    let script = "(dd if=/dev/zero of=/dev/null bs=64M count=2 iflag=fullblock; : > done) & \
+    let script = "(dd if=/dev/zero of=/dev/null bs=128M count=1 iflag=fullblock; : > done) & \
                   until [ -e done ]; do sleep 0.05; done; sleep 0.2";
     let id = cluster.submit_shell("", script);
     let usage = cluster.await_state(id, "succeeded")["usage"].clone();
     let mebibytes = |field: &str| usage[field].as_u64().unwrap() >> 20;
-    assert!((64..96).contains(&mebibytes("peak_memory")), "{usage}");
+    assert!((128..160).contains(&mebibytes("peak_memory")), "{usage}");
     assert!((128..140).contains(&mebibytes("read")) && mebibytes("written") == 128, "{usage}");
     assert!(usage["cpu_seconds"].as_f64() > Some(0.0) && usage["seconds"].as_f64() >= Some(0.2), "{usage}");
 
-    // The keeper is reused, and the next job starts from nothing.
+    // The keeper is reused, and the next job starts from nothing. No peak is under the size of a keeper, which in a debug
+    // build can pass 32M.
     let id = cluster.submit("-- true");
     let usage = cluster.await_state(id, "succeeded")["usage"].clone();
-    assert!(usage["written"] == 0 && usage["peak_memory"].as_u64() < Some(32 << 20), "{usage}");
+    assert!(usage["written"] == 0 && usage["peak_memory"].as_u64() < Some(64 << 20), "{usage}");
 }
 
 #[test]
